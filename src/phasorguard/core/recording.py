@@ -1,0 +1,90 @@
+"""PMU measurements as they were recorded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from phasorguard.core.errors import InputError
+
+QUANTITIES = {
+    "vm": "voltage magnitude",
+    "va": "voltage angle",
+    "im": "current magnitude",
+    "ia": "current angle",
+    "f": "frequency",
+    "p": "active power",
+    "q": "reactive power",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recording:
+    """Frames in order of time. Rows that the source lacks are absent, not filled in.
+
+    Angles are in degrees and frequency is in Hz. Magnitudes are in the unit that `units` gives
+    (kV, A, MW, Mvar or pu), or as written where the source states none.
+    """
+
+    time_s: np.ndarray
+    """(frames,), from the first frame."""
+    pmus: tuple[str, ...]
+    quantities: tuple[str, ...]
+    """Keys of QUANTITIES."""
+    values: np.ndarray
+    """(frames, PMUs, quantities). NaN where nothing was reported."""
+    rate_hz: float
+    nominal_hz: float
+    units: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By (PMU, quantity)."""
+    flagged: np.ndarray | None = None
+    """(frames, PMUs): the status word said that the frame is in error."""
+    origin_s: float = 0.0
+    """The first frame's time on the source's own clock."""
+    dated: bool = False
+    """Whether that clock counts from 1970. A time without a zone is taken as UTC."""
+    source: str = "recording"
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """How each of the source's columns was understood."""
+
+    def __post_init__(self) -> None:
+        shape = (len(self.time_s), len(self.pmus), len(self.quantities))
+        if self.values.shape != shape or 0 in shape:
+            raise InputError(
+                f"{self.source}: values have shape {self.values.shape}; "
+                f"they must be (frames, PMUs, quantities) = {shape}, with at least one of each"
+            )
+        if not set(self.quantities) <= set(QUANTITIES):
+            raise InputError(f"{self.source}: quantities must be among {', '.join(QUANTITIES)}")
+        if len(set(self.pmus)) < len(self.pmus):
+            raise InputError(f"{self.source}: two PMUs have one name; rename one")
+        if not (np.diff(self.time_s) >= 0).all():
+            raise InputError(f"{self.source}: time_s must be finite and in order")
+
+    def __repr__(self) -> str:
+        return (
+            f"Recording({self.source!r}: {len(self.pmus)} PMUs, {self.duration_s:.1f} s at "
+            f"{self.rate_hz:g} frames/s, {' '.join(self.quantities)})"
+        )
+
+    def __getitem__(self, quantity: str) -> np.ndarray:
+        """One quantity, shape (frames, PMUs)."""
+        return self.values[:, :, self.quantities.index(quantity)]
+
+    @property
+    def valid(self) -> np.ndarray:
+        """Reported and not flagged, in the shape of `values`."""
+        reported = np.isfinite(self.values)
+        return reported if self.flagged is None else reported & ~self.flagged[:, :, None]
+
+    @property
+    def duration_s(self) -> float:
+        return float(self.time_s[-1] + 1 / self.rate_hz)
+
+    def timestamp(self, time_s: float = 0.0) -> str | None:
+        """ISO 8601 text for a moment of the recording, if it is dated."""
+        if not self.dated:
+            return None
+        since_1970 = timedelta(milliseconds=round(1000 * (self.origin_s + time_s)))
+        return (datetime(1970, 1, 1, tzinfo=UTC) + since_1970).isoformat(timespec="milliseconds")

@@ -1,0 +1,32 @@
+"""The folder in which a long job keeps what it has finished."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from phasorguard.core.files import PathLike, atomic
+from phasorguard.core.seeds import choose_seed
+
+
+def resume_folder(out: PathLike, settings: dict[str, Any], seed: int | None) -> tuple[Path, int]:
+    """A folder beside `out`, and the job's seed.
+
+    What a killed run of the same settings left there is kept, with its seed unless another is
+    given. Anything that a different job left is cleared.
+    """
+    folder = Path(f"{out}.partial")
+    record = folder / "job.json"
+    if record.exists():
+        earlier = json.loads(record.read_text("utf-8"))
+        if earlier["settings"] == json.loads(json.dumps(settings)) and seed in (
+            None,
+            earlier["seed"],
+        ):
+            return folder, earlier["seed"]
+        shutil.rmtree(folder)
+    seed = choose_seed(seed)
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic(record) as scratch:
+        scratch.write_text(json.dumps({"settings": settings, "seed": seed}), "utf-8")
+    return folder, seed

@@ -1,0 +1,1 @@
+"""The event classifier and its training."""

@@ -1,0 +1,1 @@
+"""Grid cases, their files and the power flow."""

@@ -1,0 +1,1 @@
+"""The training loop, scores and model files."""

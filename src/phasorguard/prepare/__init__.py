@@ -1,0 +1,1 @@
+"""From a recording to clean windows at 30 frames/s."""

@@ -1,0 +1,1 @@
+"""Purifiers, which remove perturbations from standardised windows."""

@@ -1,0 +1,1 @@
+"""Time-domain simulation, and the data sets made with it."""

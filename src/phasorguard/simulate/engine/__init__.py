@@ -1,0 +1,1 @@
+"""The compiled integrator, which runs several cases in each vector instruction."""

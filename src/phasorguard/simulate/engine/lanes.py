@@ -1,0 +1,245 @@
+"""A Numba number type that holds one value for each of LANES cases.
+
+Equations written for scalars compile to vector instructions, with no loop for the compiler to
+vectorise. The functions at the top also work on NumPy arrays, so that a device's initialisation
+and its equations can share them.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_cast,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
+
+LANES = 8
+
+Value: TypeAlias = Any
+"""One number for each case: a vector register in a kernel, an array outside."""
+Rows: TypeAlias = Any
+"""Consecutive values in memory, reached by position or by name."""
+
+inline = register_jitable(forceinline=True, error_model="numpy", _nrt=False)
+
+
+def where(condition: Value, chosen: Value, otherwise: Value) -> Value:
+    return np.where(condition, chosen, otherwise)
+
+
+def sqrt(value: Value) -> Value:
+    return np.sqrt(value)
+
+
+def rint(value: Value) -> Value:
+    return np.rint(value)
+
+
+@inline
+def minimum(one: Value, other: Value) -> Value:
+    return where(one < other, one, other)
+
+
+@inline
+def maximum(one: Value, other: Value) -> Value:
+    return where(one > other, one, other)
+
+
+@inline
+def sine_and_cosine(angle: Value) -> tuple[Value, Value]:
+    """Taylor series on a half turn, accurate to 1e-11."""
+    half_turns = rint(angle * (1 / np.pi))
+    rest = angle - half_turns * np.pi
+    sign = 1 - 2 * abs(half_turns - 2 * rint(0.5 * half_turns))
+    square = rest * rest
+    sine = cosine = sign
+    for n in range(16, 0, -2):
+        sine = sign - sine * (square * (1 / (n * (n + 1))))
+        cosine = sign - cosine * (square * (1 / (n * (n - 1))))
+    return sine * rest, cosine
+
+
+class VectorType(types.Type):
+    def __init__(self, is_mask: bool) -> None:
+        self.is_mask = is_mask
+        super().__init__(f"Lanes(is_mask={is_mask})")
+
+    def can_convert_from(self, _context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Number) and not self.is_mask else None
+
+
+class RowsType(types.Type):
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+        super().__init__(f"Rows({' '.join(names)})")
+
+
+_NUMBERS, _MASK = VectorType(False), VectorType(True)
+_IR_NUMBERS = ir.VectorType(ir.DoubleType(), LANES)
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        in_ir = ir.VectorType(ir.IntType(1), LANES) if vector.is_mask else _IR_NUMBERS
+        super().__init__(manager, vector, in_ir)
+
+
+@register_model(RowsType)
+class _RowsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, rows: RowsType) -> None:
+        super().__init__(manager, rows, _IR_NUMBERS.as_pointer())
+
+
+@lower_cast(types.Number, VectorType)
+def _broadcast(context: Any, builder: Any, source: Any, _target: Any, value: Any) -> Any:
+    number = context.cast(builder, value, source, types.float64)
+    first = builder.insert_element(_IR_NUMBERS(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _define(function: Callable, operands: tuple[Any, ...], result: Any, emit: Callable) -> None:
+    """Let `function` take these operand types, broadcasting plain numbers to vectors."""
+
+    def typer(*given: Any) -> Any:
+        fits = len(given) == len(operands) and all(
+            actual == wanted or (wanted == _NUMBERS and isinstance(actual, types.Number))
+            for actual, wanted in zip(given, operands, strict=True)
+        )
+        ours = any(isinstance(actual, VectorType) for actual in given)
+        return result(*operands) if fits and ours else None
+
+    by_arity = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+    type_callable(function)(lambda _context: by_arity[len(operands) - 1])
+    lower_builtin(function, *operands)(lambda _context, builder, _sig, args: emit(builder, *args))
+
+
+def _arithmetic(instruction: str) -> Callable:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+
+
+def _comparison(symbol: str) -> Callable:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+def _llvm_function(name: str) -> Callable:
+    def emit(builder: Any, value: Any) -> Any:
+        kind = ir.FunctionType(_IR_NUMBERS, [_IR_NUMBERS])
+        full_name = f"llvm.{name}.v{LANES}f64"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, full_name), [value]
+        )
+
+    return emit
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _define(_operator, (_NUMBERS, _NUMBERS), _NUMBERS, _arithmetic(_instruction))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _define(getattr(operator, _name), (_NUMBERS, _NUMBERS), _MASK, _comparison(_symbol))
+_define(abs, (_NUMBERS,), _NUMBERS, _llvm_function("fabs"))
+_define(sqrt, (_NUMBERS,), _NUMBERS, _llvm_function("sqrt"))
+_define(rint, (_NUMBERS,), _NUMBERS, _llvm_function("rint"))
+_define(operator.neg, (_NUMBERS,), _NUMBERS, ir.IRBuilder.fneg)
+_define(operator.and_, (_MASK, _MASK), _MASK, ir.IRBuilder.and_)
+_define(operator.or_, (_MASK, _MASK), _MASK, ir.IRBuilder.or_)
+_define(where, (_MASK, _NUMBERS, _NUMBERS), _NUMBERS, ir.IRBuilder.select)
+
+
+def _load(builder: Any, rows: Any, index: Any) -> Any:
+    return builder.load(builder.gep(rows, [index]), align=8)
+
+
+def _store(builder: Any, rows: Any, index: Any, value: Any) -> None:
+    builder.store(value, builder.gep(rows, [index]), align=8)
+
+
+@type_callable(operator.getitem)
+def _type_getitem(_context: Any) -> Callable:
+    return lambda rows, _: _NUMBERS(rows, types.intp) if isinstance(rows, RowsType) else None
+
+
+@type_callable(operator.setitem)
+def _type_setitem(_context: Any) -> Callable:
+    return lambda rows, _index, _value: (
+        types.none(rows, types.intp, _NUMBERS) if isinstance(rows, RowsType) else None
+    )
+
+
+lower_builtin(operator.getitem, RowsType, types.intp)(
+    lambda _context, builder, _sig, args: _load(builder, *args)
+)
+lower_builtin(operator.setitem, RowsType, types.intp, VectorType)(
+    lambda _context, builder, _sig, args: _store(builder, *args)
+)
+
+
+@infer_getattr
+class _RowsAttributes(AttributeTemplate):
+    key = RowsType
+
+    def generic_resolve(self, rows: RowsType, name: str) -> Any:
+        return _NUMBERS if name in rows.names else None
+
+
+@lower_getattr_generic(RowsType)
+def _getattr(_context: Any, builder: Any, rows: RowsType, pointer: Any, name: str) -> Any:
+    return _load(builder, pointer, cgutils.intp_t(rows.names.index(name)))
+
+
+@lower_setattr_generic(RowsType)
+def _setattr(_context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    _store(builder, args[0], cgutils.intp_t(signature.args[0].names.index(name)), args[1])
+
+
+def rows_named(names: tuple[str, ...]) -> Callable[[Rows, int], Rows]:
+    """A kernel function that views rows, or a (rows, LANES) array, from an offset on."""
+
+    @intrinsic
+    def view(_typing: Any, source: Any, _offset: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            first = args[0]
+            if isinstance(source, types.Array):
+                data = context.make_array(source)(context, builder, first).data
+                first = builder.bitcast(data, _IR_NUMBERS.as_pointer())
+            return builder.gep(first, [args[1]])
+
+        return RowsType(names)(source, types.intp), emit
+
+    return view
+
+
+rows_at = rows_named(())
+
+
+@intrinsic
+def call(_typing: Any, _address: Any, p: Any, x: Any, dx: Any, g: Any) -> Any:
+    """Call a device's compiled equations by address, so that each is compiled and cached alone."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [rows.type for rows in args[1:]])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.none(types.intp, p, x, dx, g), emit
+
+
+def aligned_rows(count: int) -> np.ndarray:
+    """Zeros of shape (count, LANES), with each row on one cache line."""
+    memory = np.zeros((count + 1) * LANES)
+    skip = -memory.ctypes.data // 8 % LANES
+    return memory[skip : skip + count * LANES].reshape(count, LANES)

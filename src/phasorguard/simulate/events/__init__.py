@@ -1,0 +1,1 @@
+"""Labelled event windows from simulated grids and virtual PMUs."""
