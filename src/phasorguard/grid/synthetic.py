@@ -32,8 +32,8 @@ def _draw(name: str, buses: int, nominal_hz: float, rng: np.random.Generator) ->
     area = np.concatenate([np.arange(areas), rng.integers(areas, size=nodes - areas)])
     place = rng.normal(size=(nodes, 2)) + 3 * np.sqrt(areas) * rng.random((areas, 2))[area]
     weight = rng.lognormal(0, 0.6, areas)
-    if rng.random() < 0.4:
-        weight[-1] *= rng.uniform(3, 15)  # The rest of a large interconnection.
+    if rng.random() < 0.5:
+        weight[-1] *= 3 * 12 ** rng.random()  # The rest of a large interconnection.
     site = np.concatenate([np.arange(areas), rng.integers(nodes, size=machines - areas)])
     output = 5 * weight[area[site]] * rng.lognormal(0, 0.7, machines)
     produced = np.bincount(area[site], output)

@@ -57,3 +57,13 @@ def bridges(case: Case, outages: Iterable[int] = ()) -> np.ndarray:
                 low[parent] = min(low[parent], low[bus])
                 is_bridge[arrived_by] = low[bus] > visit[parent]
     return is_bridge
+
+
+def closeness(case: Case, bus: int, decay: float) -> np.ndarray:
+    """For each bus, `decay` to the power of the number of branches between it and `bus`."""
+    near = np.eye(1, len(case.buses), bus)[0]
+    for _ in range(8):
+        np.maximum.at(
+            near, case.branch_ends.ravel(), decay * near[case.branch_ends[:, ::-1].ravel()]
+        )
+    return near + 1e-6

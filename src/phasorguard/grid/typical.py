@@ -29,7 +29,9 @@ def with_random_dynamics(case: Case, rng: np.random.Generator) -> Case:
     output = np.abs([generator.p for generator in case.generators])
     governed[rng.choice(len(output), p=output / output.sum())] = True
     prompt_share = uniform(0.2, 0.65) ** 2
-    valve_s, load_damping = np.exp(uniform(np.log(0.2), np.log(1.5))), uniform(0.4, 1.8)
+    valve_s = 0.2 * 7.5 ** rng.random()
+    # High values give the prompt, flat response of a grid whose loads carry most of a loss.
+    load_damping = 0.5 * 16 ** rng.random()
     generators = []
     for generator, p, has_governor in zip(case.generators, output, governed, strict=True):
         h, xd, xd1 = inertia_s * uniform(0.7, 1.4), uniform(1.1, 2.0), uniform(0.22, 0.38)
@@ -43,10 +45,18 @@ def with_random_dynamics(case: Case, rng: np.random.Generator) -> Case:
             reheat_s = uniform(5, 16)
             steam = (valve_s * uniform(0.7, 1.4), 1.15, 0, reheat_s * prompt_share, reheat_s)
             models.append(Model("TGOV1", (uniform(0.04, 0.08), *steam, 0)))
-        if rng.random() < 0.08:
+        is_classical = rng.random() < 0.08
+        if is_classical:
             xd2, models = xd1, [Model("GENCLS", (h, load_damping)), *models[2:]]
+        # A classical machine's slip damping stands in for its damper windings.
         rating = case.base_mva * max(p, 0.1 * np.median(output)) / uniform(0.55, 0.85)
         generators.append(
-            replace(generator, base_mva=rating, source_z=1j * xd2, models=tuple(models))
+            replace(
+                generator,
+                base_mva=rating,
+                source_z=1j * xd2,
+                models=tuple(models),
+                slip_damping=is_classical * 3 * h,
+            )
         )
     return replace(case, generators=tuple(generators))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorguard.core.recording import Recording
-from phasorguard.core.windows import CHANNELS, RATE_HZ, F, P, Q, V
+from phasorguard.core.windows import CHANNELS, F, P, Q, V
 from phasorguard.prepare import clean
 from phasorguard.prepare.resample import resample
 
@@ -16,7 +16,7 @@ FROZEN_S = 0.5
 FROZEN_WITHOUT_ANGLE_S = 5.0
 """Rounded magnitudes and frequencies can truly stand still for a while; angles cannot."""
 SPIKE_BLOCK_S = 2
-_LEAST_CHANGE = {P: 1e-4, Q: 1e-4, V: 2e-5, F: 5e-6}
+_LEAST_CHANGE = {V: 2e-5, P: 1e-4, Q: 1e-4, F: 5e-6}
 """Relative to a channel's level, so that rounding steps are never spikes."""
 MEGAWATTS_PER_KV_AMP = 3e-3
 """Three phases, with the voltage taken from phase to neutral."""
@@ -28,14 +28,8 @@ class Prepared:
     """(PMUs, 4, frames) at RATE_HZ, NaN where unusable."""
     first_frame: int
     """Counted at RATE_HZ on the source's own clock."""
-    start_s: float
-    """Of the first frame, from the recording's first."""
     problems: dict[str, np.ndarray]
-    """(PMUs, frames at the recording's rate): which were missing, flagged, frozen or spiked."""
-
-    @property
-    def time_s(self) -> np.ndarray:
-        return self.start_s + np.arange(self.traces.shape[-1]) / RATE_HZ
+    """(PMUs, frames at the recording's rate): which were sound, flagged, frozen or spiked."""
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -52,13 +46,10 @@ def prepare(recording: Recording, rows: slice = slice(None)) -> Prepared:
     traces = power_voltage_frequency(raw, rate_hz, recording.nominal_hz, _power_scale(recording))
     spiked = _drop_spikes(traces, first_frame + int(frame[0]), rate_hz)
     first, traces = resample(traces, first_frame + int(frame[0]), rate_hz)
-    problems = {
-        "missing": missing & ~flagged,
-        "flagged": flagged,
-        "frozen": frozen,
-        "spike": spiked,
-    }
-    return Prepared(traces, first, first / RATE_HZ - first_frame / rate_hz, problems)
+    frozen &= ~flagged
+    sound = ~(missing | flagged | frozen)
+    problems = {"sound": sound, "flagged": flagged, "frozen": frozen, "spike": spiked}
+    return Prepared(traces, first, problems)
 
 
 def power_voltage_frequency(
@@ -152,18 +143,24 @@ def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_start: bool) ->
 def _drop_spikes(traces: np.ndarray, first_frame: int, rate_hz: float) -> np.ndarray:
     """Remove spikes and bridge short gaps, in place; return the frames that had a spike."""
     block = round(SPIKE_BLOCK_S * rate_hz)
-    longest = int(LONGEST_FILLED_GAP_S * rate_hz)
     apparent = np.fmax(np.abs(traces[:, P]), np.abs(traces[:, Q]))
-    spiked = np.zeros(apparent.shape, bool)
+    spiked, voltage_jumps = np.zeros((2, *apparent.shape), bool)
     for channel, least in _LEAST_CHANGE.items():
         trace = traces[:, channel]
         if np.isnan(trace).all():
             continue
         level = apparent if channel in (P, Q) else trace
         change = np.fmax(clean.typical_change(trace, block, first_frame % block), least * level)
-        find = clean.lone_spikes if channel == V else clean.short_spikes
-        spikes = find(trace, clean.SPIKE_SCALES * change)
+        threshold = clean.SPIKE_SCALES * change
+        if channel == V:
+            spikes = clean.lone_spikes(trace, threshold)
+            voltage_jumps = clean.near_jumps(np.where(spikes, np.nan, trace), threshold)
+        else:
+            # Power that leaps together with the voltage is a fault's, however briefly.
+            suspect = ~voltage_jumps | (channel == F)
+            spikes = clean.short_spikes(trace, threshold) & suspect
+            spikes |= clean.bursts(trace, threshold, spikes) & suspect
         trace[spikes] = np.nan
-        clean.fill_gaps(trace, longest)
+        clean.fill_gaps(trace, int(LONGEST_FILLED_GAP_S * rate_hz))
         spiked |= spikes
     return spiked

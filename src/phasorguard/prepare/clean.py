@@ -4,6 +4,7 @@ import numpy as np
 
 SPIKE_SCALES = 10
 """A spike stands this many typical frame-to-frame changes from its neighbours."""
+BURST_REACH = 10
 SHOULDER_SHARE = 0.15
 """A voltage excursion whose next frames hold this share of it is a fault, not a spike."""
 
@@ -67,3 +68,22 @@ def lone_spikes(traces: np.ndarray, threshold: np.ndarray) -> np.ndarray:
     height = np.maximum(np.minimum(b, c) - traces, traces - np.maximum(b, c))
     shoulder = np.maximum(np.abs(a - b), np.abs(c - d))
     return (height > threshold) & ~(shoulder > np.maximum(SHOULDER_SHARE * height, threshold))
+
+
+def bursts(traces: np.ndarray, threshold: np.ndarray, spikes: np.ndarray) -> np.ndarray:
+    """Bad samples come in company: around known spikes, those far from a wider median."""
+    row, start, stop = runs(spikes)
+    row, time = cells(
+        row, (start - BURST_REACH).clip(0), (stop + BURST_REACH).clip(max=traces.shape[1])
+    )
+    around = (time[:, None] + np.arange(-BURST_REACH, BURST_REACH + 1)).clip(0, traces.shape[1] - 1)
+    middle = np.sort(traces[row[:, None], around])[:, BURST_REACH]
+    found = np.zeros_like(spikes)
+    found[row, time] = np.abs(traces[row, time] - middle) > threshold[row, time]
+    return found
+
+
+def near_jumps(traces: np.ndarray, threshold: np.ndarray) -> np.ndarray:
+    """The samples on both sides of a change larger than the threshold."""
+    jump = np.abs(np.diff(traces)) > threshold[:, 1:]
+    return np.pad(jump, [(0, 0), (1, 0)]) | np.pad(jump, [(0, 0), (0, 1)])

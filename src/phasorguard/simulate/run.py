@@ -10,7 +10,14 @@ from phasorguard.core.errors import InputError
 from phasorguard.grid.case import Case
 from phasorguard.grid.powerflow import power_flow
 from phasorguard.simulate.engine.schedule import Points
-from phasorguard.simulate.scenario import Forcing, GeneratorTrip, LoadStep, Scenario
+from phasorguard.simulate.scenario import (
+    DampingChange,
+    Forcing,
+    GeneratorTrip,
+    LoadStep,
+    Scenario,
+    ShaftNoise,
+)
 from phasorguard.simulate.system import System
 from phasorguard.simulate.timeline import build_batch
 
@@ -72,7 +79,10 @@ def simulate(
     scenario = scenario or Scenario()
     if not (seconds > 0 and rate_hz > 0 and scenario.load_scale > 0):
         raise InputError("the length, the rate and the load must all be above 0")
-    driven = any(isinstance(event, Forcing | LoadStep) for event in scenario.disturbances)
+    driven = any(
+        isinstance(event, Forcing | LoadStep | ShaftNoise | DampingChange)
+        for event in scenario.disturbances
+    )
     every = int(np.ceil(DRIVE_RATE_HZ / rate_hz)) if driven else 1
     if seconds * rate_hz * every * len(case.buses) > MAX_VALUES:
         raise InputError(

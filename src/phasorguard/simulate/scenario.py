@@ -46,7 +46,7 @@ class Forcing:
     """A periodic signal added to a set point, in per unit of the machine's base."""
 
     bus: int
-    through: Literal["governor", "exciter"]
+    through: Literal["governor", "exciter", "shaft"]
     frequency_hz: float
     amplitude_pu: float
     start_s: float
@@ -65,6 +65,22 @@ class Forcing:
 
 
 @dataclass(frozen=True)
+class ShaftNoise:
+    """White noise in a turbine's torque, which keeps the machine's own swing ringing."""
+
+    bus: int
+    density_pu: float
+    """Per root hertz, on the machine's base."""
+    seed: int
+    start_s: float = 0.0
+    id: str | None = None
+
+    def wave(self, time_s: np.ndarray) -> np.ndarray:
+        white = np.random.default_rng(self.seed).standard_normal(len(time_s))
+        return self.density_pu / np.sqrt(time_s[1] - time_s[0]) * white * (time_s >= self.start_s)
+
+
+@dataclass(frozen=True)
 class DampingChange:
     """A change in a machine's damping of swings, as when its stabiliser fails."""
 
@@ -74,7 +90,7 @@ class DampingChange:
     id: str | None = None
 
 
-Disturbance = BusFault | LineTrip | GeneratorTrip | LoadStep | Forcing | DampingChange
+Disturbance = BusFault | LineTrip | GeneratorTrip | LoadStep | Forcing | ShaftNoise | DampingChange
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from phasorguard.simulate.scenario import (
     GeneratorTrip,
     LineTrip,
     LoadStep,
+    ShaftNoise,
     ramp,
 )
 from phasorguard.simulate.system import System
@@ -56,6 +57,9 @@ class _Timeline:
                 self.loads[int(case.index(bus))] += power.conjugate() * growth
             case Forcing():
                 self.signals[self._set_point_row(event)] += event.wave(self.ticks_s)
+            case ShaftNoise(bus=bus, id=id):
+                row = system.signal_row(case.find_generator(bus, id), "torque")
+                self.signals[row] += event.wave(self.ticks_s)
             case DampingChange(bus, start_s, change, id):
                 row = system.signal_row(case.find_generator(bus, id), "slip_damping")
                 self.signals[row] += change * (self.ticks_s >= start_s)
@@ -90,8 +94,9 @@ class _Timeline:
         case = self.system.case
         machine = case.find_generator(forcing.bus, forcing.id)
         roles = self.system.roles[machine]
-        if forcing.through == "governor":
-            return self.system.signal_row(machine, "pref" if Stage.GOVERNOR in roles else "pm")
+        if forcing.through != "exciter":
+            governed = forcing.through == "governor" and Stage.GOVERNOR in roles
+            return self.system.signal_row(machine, "pref" if governed else "torque")
         if Stage.EXCITER not in roles:
             raise InputError(f"{case.name}: {case.generators[machine]} has no exciter to force")
         return self.system.signal_row(machine, "vref")

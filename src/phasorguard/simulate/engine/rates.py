@@ -62,7 +62,7 @@ def evaluate(program: Program, circuit: Circuit, state: np.ndarray, rate: np.nda
         g = signals_at(fixed, k * SIGNAL_COUNT)
         braking = g.te + g.damping * g.speed + g.slip_damping * (g.speed - mean_speed)
         dx[2 * k] = g.online * g.nominal_rad_s * g.speed
-        dx[2 * k + 1] = g.online * g.inverse_2h * (g.pm - braking)
+        dx[2 * k + 1] = g.online * g.inverse_2h * (g.pm + g.torque - braking)
 
 
 @inline

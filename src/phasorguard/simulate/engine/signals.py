@@ -17,6 +17,8 @@ SIGNALS = (
     "vt", "pe", "ifd",
     # From the controls, and their set points.
     "vs", "efd", "pm", "vref", "pref",
+    # From a scenario: torque on the shaft besides the turbine's.
+    "torque",
 )  # fmt: skip
 SIGNAL_COUNT = len(SIGNALS)
 ONLINE = SIGNALS.index("online")

@@ -1,4 +1,4 @@
-"""What a grid's loads do when nothing is happening."""
+"""What a grid's loads and turbines do when nothing is happening."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,9 @@ from phasorguard.core.windows import WINDOW_S
 from phasorguard.grid.case import Case
 from phasorguard.simulate.events.chance import log_uniform, sign, weighted
 from phasorguard.simulate.events.grids import Grid
+from phasorguard.simulate.scenario import Disturbance, Forcing, ShaftNoise
 
-MOST_NOISY_LOADS = 32
+MOST_NOISY_LOADS, MOST_NOISY_MACHINES = 32, 10
 _STIFFNESS = 5.0
 """Roughly the power, per unit of rating, that moves the frequency by one per unit within 12 s."""
 
@@ -99,3 +100,23 @@ def load_changes(grid: Grid, ambient: Ambient, ticks: int, rng: np.random.Genera
     reactive = 0.3 * active + ambient.reactive_share * reactive
     keep = rng.uniform(0, 0.93)  # Feeders and motors smooth what the transmission grid feels.
     return lfilter([1 - keep], [1, -keep], active - 1j * reactive).T.astype(np.complex64)
+
+
+def turbine_ripple(case: Case, rng: np.random.Generator) -> list[Disturbance]:
+    """Noise in the machines' torque, and the faint steady oscillations that every grid carries."""
+    machines, usual = case.generators, log_uniform(rng, 1e-5, 5e-4)
+    ripple: list[Disturbance] = [
+        ShaftNoise(
+            machines[k].bus,
+            usual * rng.lognormal(0, 0.6),
+            int(rng.integers(2**62)),
+            id=machines[k].id,
+        )
+        for k in rng.permutation(len(machines))[:MOST_NOISY_MACHINES]
+    ]
+    for k in rng.integers(len(machines), size=rng.poisson(0.6)):
+        frequency_hz, amplitude = log_uniform(rng, 0.3, 6), usual * log_uniform(rng, 0.3, 2)
+        ripple.append(
+            Forcing(machines[k].bus, "shaft", frequency_hz, amplitude, 0, id=machines[k].id)
+        )
+    return ripple

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phasorguard.grid.topology import closeness
 from phasorguard.simulate.devices.device import Stage
 from phasorguard.simulate.events.chance import log_uniform, pick, sign, weighted
 from phasorguard.simulate.events.grids import Grid, WeakMode
@@ -58,22 +59,25 @@ def voltage_cause(grid: Grid, seen: np.ndarray, onset_s: float, rng: np.random.G
     return Cause("voltage", onset_s, lambda strength: [LoadStep(number, onset_s, strength * bank)])
 
 
-def frequency_cause(grid: Grid, onset_s: float, rng: np.random.Generator) -> Cause:
+def frequency_cause(
+    grid: Grid, seen: np.ndarray, onset_s: float, rng: np.random.Generator
+) -> Cause:
     case = grid.case
     output = np.abs([generator.p for generator in case.generators])
-    style = pick(rng, {"machine": 0.15, "units": 0.55, "load": 0.3})
+    style = pick(rng, {"machine": 0.22, "units": 0.52, "load": 0.26})
+    near = closeness(case, rng.choice(seen), pick(rng, {1.0: 0.6, 0.3: 0.4}))
     spare = output < 0.15 * output.sum()
     if style == "machine" and spare.any():
-        machine = case.generators[weighted(rng, spare / np.sqrt(output + 1e-3))]
+        machine = case.generators[weighted(rng, spare * near[case.generator_bus] / (output + 1e-3))]
         trip = GeneratorTrip(machine.bus, onset_s, machine.id)
         return Cause("frequency", onset_s, lambda _: [trip], scalable=False)
     if style == "load":
-        sites, sizes = case.bus_numbers, -0.9 * case.bus_load.sum(axis=0).real.clip(0)
+        sites, sizes = np.arange(len(near)), -0.9 * case.bus_load.sum(axis=0).real.clip(0)
     else:
         # A plant that loses some of its units takes their output from its own bus.
-        sites, sizes = case.bus_numbers[case.generator_bus], 0.6 * output
-    order = np.argsort(-np.sqrt(np.abs(sizes)) * rng.lognormal(0, 0.7, len(sizes)))
-    power_factor = complex(1, rng.uniform(-0.1, 0.35))
+        sites, sizes = case.generator_bus, 0.6 * output
+    order = np.argsort(-np.sqrt(np.abs(sizes)) * near[sites] * rng.lognormal(0, 0.7, len(sizes)))
+    power_factor = complex(1, rng.uniform(-0.35, 0.35))
     ramp_s = pick(rng, {0.0: 0.75, log_uniform(rng, 0.2, 4.0): 0.25})
     largest = 0.2 * output.sum()
 
@@ -82,7 +86,7 @@ def frequency_cause(grid: Grid, onset_s: float, rng: np.random.Generator) -> Cau
         lost = np.sign(sizes[order]) * np.clip(strength * largest - before, 0, np.abs(sizes[order]))
         return [
             LoadStep(int(site), onset_s, power * power_factor, ramp_s)
-            for site, power in zip(sites[order], lost, strict=True)
+            for site, power in zip(case.bus_numbers[sites[order]], lost, strict=True)
             if power
         ]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phasorguard.grid.case import Case
+from phasorguard.grid.topology import closeness
 from phasorguard.simulate.events.chance import log_uniform, pick, sign, weighted
 from phasorguard.simulate.pmu import PHASORS, REPORTED, Fleet
 
@@ -19,14 +20,9 @@ _CYCLES_PER_FRAME = {2: 0.66, 1: 0.17, 4: 0.02, 5: 0.06, 6: 0.08, 10: 0.01}
 
 def random_fleet(case: Case, pmus: int, rng: np.random.Generator, ideal: bool = False) -> Fleet:
     """`ideal` PMUs are a simulator's export: no noise, but perhaps few digits."""
-    ends = case.branch_ends
     # A utility sees its own region: terminals are likelier the fewer lines they are from a centre.
-    closeness = np.zeros(len(case.buses))
-    closeness[rng.integers(len(case.buses))] = 1
-    decay = log_uniform(rng, 0.15, 1.0)
-    for _ in range(8):
-        np.maximum.at(closeness, ends.ravel(), decay * closeness[ends[:, ::-1].ravel()])
-    weight = closeness[ends.ravel()] + 1e-6
+    near = closeness(case, int(rng.integers(len(case.buses))), log_uniform(rng, 0.15, 1.0))
+    weight = near[case.branch_ends.ravel()]
     terminals = rng.choice(weight.size, pmus, replace=pmus > weight.size, p=weight / weight.sum())
     usual, mixed = pick(rng, _CHANNEL_SETS), rng.random() < 0.25
     sets = [pick(rng, _CHANNEL_SETS) if mixed and rng.random() < 0.4 else usual for _ in terminals]

@@ -27,8 +27,8 @@ _GRID_SHARES: dict[Split, dict[str, float]] = {
     "train": {"synthetic": 0.9, "kundur": 0.06, "wscc9": 0.04},
     "test": {"synthetic": 0.7, "ieee39": 0.3},
 }
-HEALTHY_DAMPING = (0.05, 0.15)
-POOR_DAMPING = (-0.01, 0.03)
+HEALTHY_DAMPING = (0.035, 0.12)
+POOR_DAMPING = (-0.01, 0.025)
 MOST_STATES = 2000
 _ATTEMPTS = 30
 
@@ -118,7 +118,7 @@ def _random_case(source: Case | Split, rng: np.random.Generator) -> Case:
 
 
 def healthy_grid(case: Case, load_scale: float, rng: np.random.Generator) -> Grid | None:
-    """Add damping, as stabilisers would, until no swing is damped worse than a healthy one."""
+    """Change the damping of every machine until the worst swing is damped as in a healthy grid."""
     system = System(case)
     if system.state_count > MOST_STATES:
         raise InputError(
@@ -131,7 +131,7 @@ def healthy_grid(case: Case, load_scale: float, rng: np.random.Generator) -> Gri
     points, wanted = system.at_rest(flow), rng.uniform(*HEALTHY_DAMPING)
     found = modes(system, points)
     lacking = wanted * np.abs(found.eigenvalue) + found.eigenvalue.real
-    decay = (lacking / found.participation.sum(axis=1).clip(0.1)).max(initial=0)
+    decay = (lacking / found.participation.sum(axis=1).clip(0.1)).max(initial=-0.3)
     inverse_2h = system.signal(points, "inverse_2h")
     system.signal(points, "slip_damping")[inverse_2h > 0] += decay / inverse_2h[inverse_2h > 0]
     found = modes(system, points)

@@ -10,7 +10,7 @@ from phasorguard.core.windows import WINDOW_S
 from phasorguard.prepare.channels import power_voltage_frequency
 from phasorguard.simulate.engine.schedule import Results
 from phasorguard.simulate.events import causes
-from phasorguard.simulate.events.ambient import Ambient, load_changes, noisy_buses
+from phasorguard.simulate.events.ambient import Ambient, load_changes, noisy_buses, turbine_ripple
 from phasorguard.simulate.events.causes import Cause
 from phasorguard.simulate.events.chance import log_uniform, pick
 from phasorguard.simulate.events.fleets import add_bad_data, random_fleet
@@ -57,7 +57,13 @@ def quiet_scene(grid: Grid, pmus: int, seconds: float, rng: np.random.Generator)
     bad_data = pick(rng, {0.0: 0.35, log_uniform(rng, 1, 15): 0.65})
     real = not ideal
     fleet = random_fleet(case, pmus, rng, ideal)
-    return Scene(fleet, real * loads, real * bad_data, real * rng.normal(0, 0.02))
+    return Scene(
+        fleet,
+        real * loads,
+        real * bad_data,
+        real * rng.normal(0, 0.02),
+        turbine_ripple(case, rng) if real else [],
+    )
 
 
 def integrate(
@@ -92,7 +98,9 @@ def event_scenes(
     scenes = [quiet_scene(grid, pmus, LENGTH_S, rng) for _ in range(count)]
     weak = grid.weak_mode(rng)
     loads = [scene.loads for scene in scenes]
-    quiet, _ = integrate(grid, [()] * count, range(FIRST_ONSET_S * rate), loads)
+    quiet, _ = integrate(
+        grid, [scene.disturbances for scene in scenes], range(FIRST_ONSET_S * rate), loads
+    )
     planned = []
     for scene, voltage in zip(scenes, quiet.voltage, strict=True):
         ambient = _ambient_deviation(grid, scene, voltage, rng)
@@ -129,14 +137,15 @@ def _draw_causes(
     grid: Grid, weak: WeakMode | None, scene: Scene, rng: np.random.Generator
 ) -> list[Cause]:
     sees_frequency = np.asarray(scene.fleet.reports)[:, [REPORTED.index("va"), REPORTED.index("f")]]
+    seen = scene.fleet.buses(grid.case)
     drawn, onset_s = [], FIRST_ONSET_S + 0.3 + rng.random()
     for kind in pick(rng, _MIXES):
         if kind == "voltage":
-            drawn.append(causes.voltage_cause(grid, scene.fleet.buses(grid.case), onset_s, rng))
+            drawn.append(causes.voltage_cause(grid, seen, onset_s, rng))
         elif kind == "oscillation":
             drawn.append(causes.oscillation_cause(grid, weak, onset_s, rng))
         elif sees_frequency.any():
-            drawn.append(causes.frequency_cause(grid, onset_s, rng))
+            drawn.append(causes.frequency_cause(grid, seen, onset_s, rng))
         onset_s += pick(rng, {0.1: 0.4, rng.uniform(0, 12): 0.6})
     return drawn
 

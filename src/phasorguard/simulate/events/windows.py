@@ -15,7 +15,7 @@ from phasorguard.core.windows import (
 from phasorguard.grid.case import Case
 from phasorguard.io.dataset import BLOCK_WINDOWS
 from phasorguard.prepare.channels import prepare
-from phasorguard.prepare.usable import usable_windows
+from phasorguard.prepare.usable import usable
 from phasorguard.simulate.events.chance import pick
 from phasorguard.simulate.events.grids import Split, random_grid
 from phasorguard.simulate.events.scenes import LENGTH_S, WARM_UP_S, Scene, event_scenes
@@ -47,7 +47,7 @@ class EventPlan:
             scene, traces = scenes[turn % len(scenes)]
             first = _first_frame(scene, rng)
             window = traces[..., first : first + WINDOW_FRAMES]
-            if usable_windows(window, np.zeros(1, int))[0]:
+            if usable(window):
                 x.append(window.transpose(2, 0, 1))
                 onsets, sizes = _label(scene, first / RATE_HZ)
                 onset_s.append(onsets)

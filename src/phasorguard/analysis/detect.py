@@ -1,0 +1,107 @@
+"""Merges the verdicts on overlapping windows into detections."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasorguard.analysis.scan import Scan
+from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_S
+from phasorguard.events.model import PATCH_FRAMES
+
+THRESHOLD = {"voltage": 3.5, "frequency": 3.0, "oscillation": 4.0}
+"""On the median logit of the windows that see an event. Set on simulated ambient data."""
+_TOLERANCE_S = {"voltage": 0.7, "frequency": 2.0, "oscillation": 2.0}
+_SEPARATION_S = {"voltage": 2.0, "frequency": 8.0}
+_FEWEST_VOTES = 2.5
+_SUSTAINED_WINDOWS = 7
+_PATCH_S = PATCH_FRAMES / RATE_HZ
+
+
+@dataclass(frozen=True)
+class Detection:
+    kind: str
+    onset_s: float
+    last_window_s: float
+    """The start of the last window that holds it."""
+    logit: float
+
+    @property
+    def confidence(self) -> float:
+        return float(1 / (1 + np.exp(-self.logit)))
+
+
+def detect(scan: Scan) -> list[Detection]:
+    found = []
+    for k, kind in enumerate(KINDS):
+        for run in _runs(scan, k):
+            found += _sustained(scan, k, run) if kind == "oscillation" else _abrupt(scan, k, run)
+    return sorted(found, key=lambda detection: detection.onset_s)
+
+
+def _runs(scan: Scan, k: int) -> list[np.ndarray]:
+    """Windows that more likely hold this kind than not, split where a few in a row do not."""
+    likely = np.flatnonzero(scan.present[:, k] > 0)
+    breaks = np.flatnonzero(np.diff(scan.start_s[likely]) > 4.5) + 1
+    return np.split(likely, breaks) if likely.size else []
+
+
+def _votes(scan: Scan, k: int, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times in order, and the weight that the windows put on an onset at each."""
+    times = scan.start_s[run, None] + _PATCH_S * (0.5 + np.arange(scan.onset.shape[-1] - 1))
+    weights = scan.onset[run, k, 1:] / (1 + np.exp(-scan.present[run, k, None]))
+    order = np.argsort(times, axis=None)
+    return times.ravel()[order], weights.ravel()[order]
+
+
+def _busiest(times: np.ndarray, weights: np.ndarray, tolerance_s: float) -> tuple[float, float]:
+    """The mean time, and the weight, of the heaviest cluster of votes."""
+    total = np.concatenate([[0], np.cumsum(weights, dtype=float)])
+    first, stop = (
+        np.searchsorted(times, times - tolerance_s),
+        np.searchsorted(times, times + tolerance_s),
+    )
+    best = (total[stop] - total[first]).argmax()
+    near = slice(first[best], stop[best])
+    return float(np.average(times[near], weights=weights[near] + 1e-12)), float(weights[near].sum())
+
+
+def _abrupt(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
+    """Onsets that several windows agree on, and that most windows around them confirm."""
+    kind, found = KINDS[k], []
+    times, weights = _votes(scan, k, run)
+    last_s = float(scan.start_s[run[-1]])
+    while weights.sum() > 0.5:
+        onset_s, votes = _busiest(times, weights, _TOLERANCE_S[kind])
+        if votes < 0.5:
+            break
+        weights[np.abs(times - onset_s) < _SEPARATION_S[kind]] = 0
+        around = slice(*np.searchsorted(scan.start_s, [onset_s - WINDOW_S, onset_s]))
+        logits = scan.present[around, k]
+        if logits.size and votes >= min(_FEWEST_VOTES, 0.5 * logits.size):
+            # At a recording's edge few windows see the onset, and they must be surer.
+            logit = float(np.median(logits))
+            if logit > THRESHOLD[kind] * max(1, 1.5 - logits.size / WINDOW_S):
+                found.append(Detection(kind, onset_s, last_s, logit))
+    follows_no_data = run[0] == 0 or scan.start_s[run[0]] - scan.start_s[run[0] - 1] > 1.5
+    if kind == "frequency" and follows_no_data and not found:
+        logit = float(np.median(scan.present[run[0] : run[0] + 3, k]))
+        if logit > 1.5 * THRESHOLD[kind]:
+            found.append(Detection(kind, float(scan.start_s[run[0]]), last_s, logit))
+    return found
+
+
+def _sustained(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
+    logits = scan.present[run[0] : run[-1] + 1, k]
+    needed = min(_SUSTAINED_WINDOWS, len(scan.start_s))
+    if len(logits) < needed:
+        return []
+    held = np.median(np.lib.stride_tricks.sliding_window_view(logits, needed), axis=1)
+    if held.max() <= THRESHOLD["oscillation"]:
+        return []
+    # The onset comes from the first windows that are sure, not from a doubtful lead-in.
+    sure = run[scan.present[run, k] > THRESHOLD["oscillation"] / 2]
+    early = sure[:WINDOW_S]
+    onset_s, votes = _busiest(*_votes(scan, k, early), _TOLERANCE_S["oscillation"])
+    if votes < 1 or scan.onset[early[0], k, 0] > 0.5:
+        onset_s = float(scan.start_s[early[0]])
+    return [Detection("oscillation", onset_s, float(scan.start_s[sure[-1]]), float(held.max()))]

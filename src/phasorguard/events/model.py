@@ -1,0 +1,81 @@
+"""A trained event model, run on ONNX Runtime."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from phasorguard.core.errors import InputError, require_extra
+from phasorguard.core.files import PathLike
+from phasorguard.core.seeds import choose_seed
+from phasorguard.core.windows import CHANNELS, WINDOW_FRAMES
+from phasorguard.learn.model_file import ModelFile, open_model_file
+from phasorguard.prepare.usable import usable
+
+if TYPE_CHECKING:
+    from phasorguard.events.guard import Guard
+
+PATCH_FRAMES = 12
+"""The classifier places an onset to within one patch."""
+_PMUS_PER_CALL = 96
+"""Small calls keep the intermediate values in the processor's cache."""
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    class_logits: np.ndarray
+    """(windows, classes)"""
+    present: np.ndarray
+    """(windows, kinds): the logit that the window holds an event of that kind."""
+    onset: np.ndarray
+    """(windows, kinds, 1 + patches): the chance that it began before the window, or in each patch."""
+
+
+def check_windows(shape: tuple[int, ...]) -> None:
+    if len(shape) != 4 or (shape[1], shape[3]) != (WINDOW_FRAMES, len(CHANNELS)) or 0 in shape:
+        raise InputError(
+            f"the windows have shape {shape}: give (windows, {WINDOW_FRAMES}, PMUs, {len(CHANNELS)})"
+        )
+
+
+class EventModel:
+    def __init__(self, file: ModelFile) -> None:
+        self.file, self.card = file, file.card
+
+    def __repr__(self) -> str:
+        return f"EventModel({self.file.name!r})"
+
+    def judge(self, traces: np.ndarray, noise: np.ndarray) -> Verdicts:
+        """Purify and classify traces (windows, PMUs, 4, 360), with noise of the same shape."""
+        step = max(_PMUS_PER_CALL // traces.shape[1], 1)
+        outputs = [
+            self.file.run(traces=traces[first : first + step], noise=noise[first : first + step])
+            for first in range(0, len(traces), step)
+        ]
+        return Verdicts(*map(np.concatenate, zip(*outputs, strict=True)))
+
+    def predict(self, windows: np.ndarray, seed: int | None = None) -> np.ndarray:
+        """Class probabilities of measured windows (windows, 360, PMUs, 4).
+
+        A window with too little data gets NaN, never "normal".
+        """
+        check_windows(windows.shape)
+        rng, probability = np.random.default_rng(choose_seed(seed)), []
+        for first in range(0, len(windows), 64):
+            traces = windows[first : first + 64].transpose(0, 2, 3, 1)
+            logits = self.judge(traces, rng.standard_normal(traces.shape, np.float32)).class_logits
+            probability.append(np.where(usable(traces)[:, None], np.exp(logits), np.nan))
+        return np.concatenate(probability)
+
+    def module(self) -> "Guard":
+        """The same model as a differentiable PyTorch module, purifier included."""
+        require_extra("train", "A PyTorch module")
+        from phasorguard.events.guard import Guard
+
+        guard = Guard(self.card["architecture"])
+        guard.load_state_dict(self.file.weights())
+        return guard.eval()
+
+
+def load_event_model(source: PathLike = "events") -> EventModel:
+    return EventModel(open_model_file(source, task="events"))

@@ -1,0 +1,156 @@
+"""Puts understood columns together as a Recording."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.recording import QUANTITIES, Recording
+from phasorguard.io.phases import positive_sequence
+from phasorguard.io.series import Series
+from phasorguard.io.times import frame_times
+from phasorguard.io.units import UNITS, infer_angle_unit
+
+STATUS_ERROR_BITS = 0xC000
+"""Bits 15 and 14 of the C37.118 status word: PMU error, test mode or absent data, do not use."""
+NOMINAL_HZ = (50.0, 60.0)
+_SAMPLE = 20_000
+
+
+def assemble(
+    source: str,
+    seconds: np.ndarray,
+    dated: bool,
+    series: list[Series],
+    columns: dict[str, str],
+    nominal_hz: float | None = None,
+) -> Recording:
+    """`seconds` is sorted, and every series has a value for each."""
+    times, rate_hz = frame_times(source, seconds)
+    series = [_in_known_unit(one) for one in series]
+    nominal_hz = nominal_hz or _nominal_hz(series, rate_hz)
+    series = [_in_hertz(one, nominal_hz) if one.quantity == "f" else one for one in series]
+    series = positive_sequence(_with_angle_units(series, nominal_hz, rate_hz))
+    pmus = _by_pmu(series)
+    quantities = tuple(name for name in QUANTITIES if any(name in own for own in pmus.values()))
+    if not {"vm", "va", "f"} & set(quantities):
+        raise InputError(
+            f"{source} has no voltage or frequency column, so it is not a PMU recording: "
+            "name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
+        )
+    values = np.empty((len(quantities), len(pmus), len(times)))
+    flagged = np.zeros(values.shape[1:], bool)
+    for k, own in enumerate(pmus.values()):
+        for row, quantity in zip(values[:, k], quantities, strict=True):
+            row[:] = own[quantity].values if quantity in own else np.nan
+        if "status" in own:
+            flagged[k] = np.nan_to_num(own["status"].values).astype(np.int64) & STATUS_ERROR_BITS
+    return Recording(
+        time_s=np.rint((times - times[0]) * rate_hz) / rate_hz,
+        pmus=tuple(pmus),
+        quantities=quantities,
+        values=values.T,
+        rate_hz=rate_hz,
+        nominal_hz=nominal_hz,
+        units={
+            (pmu, q): one.unit for pmu, own in pmus.items() for q, one in own.items() if one.unit
+        },
+        flagged=flagged.T if flagged.any() else None,
+        origin_s=float(times[0]),
+        dated=dated,
+        source=source,
+        columns=columns,
+    )
+
+
+def _in_known_unit(series: Series) -> Series:
+    if series.quantity == "status" or series.unit in ("", "-"):
+        return replace(series, unit="")
+    known = UNITS[series.quantity]
+    if series.unit.lower() not in known:
+        raise InputError(
+            f"{series.place}: {series.unit!r} is not a unit of {QUANTITIES[series.quantity]}; "
+            f"write one of {', '.join(known)}"
+        )
+    unit, factor = known[series.unit.lower()]
+    return replace(
+        series, unit=unit, values=series.values * factor if factor != 1 else series.values
+    )
+
+
+def _level(series: Series) -> float:
+    """The usual value, leaving out dropouts; NaN if there is none."""
+    values = series.values[:: max(len(series.values) // 1000, 1)]
+    reported = values[np.isfinite(values) & (values != 0) & (np.abs(values) < 999)]
+    if not reported.size:
+        reported = values[np.isfinite(values) & (values != 0)]
+    return float(np.median(reported)) if reported.size else np.nan
+
+
+def _nominal_hz(series: list[Series], rate_hz: float) -> float:
+    levels = [level for one in series if one.quantity == "f" and 45 < (level := _level(one)) < 65]
+    if levels:
+        return NOMINAL_HZ[bool(np.median(levels) > 55)]
+    # Without a frequency channel only deviations matter, and reporting rates divide the nominal.
+    return NOMINAL_HZ[rate_hz % 25 != 0]
+
+
+def _in_hertz(series: Series, nominal_hz: float) -> Series:
+    level, values = _level(series), series.values
+    if series.unit == "pu":
+        values = nominal_hz * (values if level > 0.5 else values + 1)
+    elif series.unit and abs(level) < 2:
+        values = values + nominal_hz
+    elif abs(level - nominal_hz) > 5:
+        raise InputError(
+            f"{series.place} is near {level:.4g}, which is no frequency of a {nominal_hz:g} Hz grid; "
+            "if it is a deviation or per unit, end its name with [Hz], [mHz] or [pu]"
+        )
+    return replace(series, unit="Hz", values=values)
+
+
+def _with_angle_units(series: list[Series], nominal_hz: float, rate_hz: float) -> list[Series]:
+    unstated = [one for one in series if one.quantity in ("va", "ia") and not one.unit]
+    if not unstated:
+        return series
+    frequency = {one.pmu.casefold(): one.values for one in series if one.quantity == "f"}
+    turns = [
+        (np.diff(one.values[:_SAMPLE]), (hertz[1:_SAMPLE] - nominal_hz) / rate_hz)
+        for one in unstated
+        if (hertz := frequency.get(one.pmu.casefold())) is not None
+    ]
+    unit = infer_angle_unit([one.values[:_SAMPLE] for one in unstated], turns)
+    if unit is None:
+        raise InputError(
+            f"{unstated[0].place} could be in degrees or radians: "
+            "end the names of the angle columns with [deg] or [rad]"
+        )
+    return [_in_known_unit(replace(one, unit=unit)) if one in unstated else one for one in series]
+
+
+def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:
+    """A name that repeats a quantity starts another PMU. A line without voltage takes its station's."""
+    pmus: dict[str, dict[str, Series]] = defaultdict(dict)
+    spelling: dict[str, str] = {}
+    for one in series:
+        name = base = spelling.setdefault(one.pmu.casefold(), one.pmu or "PMU")
+        copy = 1
+        while one.quantity in pmus[name]:
+            copy += 1
+            name = f"{base} #{copy}"
+        pmus[name][one.quantity] = one
+    for shared, needs in ((("vm", "va"), "im"), (("status",), None)):
+        donors = [name for name, own in pmus.items() if shared[0] in own]
+        for name, own in pmus.items():
+            if shared[0] in own or (needs and needs not in own):
+                continue
+            related = [
+                donor
+                for donor in donors
+                if name.casefold().startswith(donor.casefold()) or donor == "PMU"
+            ]
+            if related := related or (donors if needs and len(donors) == 1 else []):
+                donor = pmus[max(related, key=len)]
+                own |= {quantity: donor[quantity] for quantity in shared if quantity in donor}
+    return {name: own for name, own in pmus.items() if own.keys() - {"status"}}

@@ -1,0 +1,200 @@
+"""A table's time stamps as seconds, and the frame rate that they imply."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+from dateutil import parser
+
+from phasorguard.core.errors import InputError
+from phasorguard.io.table import Table
+
+_TIME_NAME = re.compile(
+    r"\W*(utc|gps|local|epoch|unix|sample)?[\W_]*(time[\W_]*stamp|date[\W_]*(and)?[\W_]*time|time|ts|t|zeit|seconds?|secs?|soc|utc|epoch)"
+    r"([\W_]+.*)?",
+    re.IGNORECASE,
+)
+_DATE_NAME = re.compile(r"(date|day|datum)([\W_]+.*)?", re.IGNORECASE)
+_STAMP = (
+    r"(?i)^(?<date>.*?)[\sT_]*(?:(?<hour>\d{1,2}):)?(?<minute>\d{1,2}):(?<second>\d\d)(?:[.,:](?<fraction>\d+))?"
+    r"\s*(?<half>[ap]\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?(?:\s+[a-z]{3,4})?$"
+)
+_SECONDS_PER = {
+    "ms": 1e-3,
+    "msec": 1e-3,
+    "milliseconds": 1e-3,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ns": 1e-9,
+    "min": 60,
+}
+_DAY_S = 86_400
+_SPREADSHEET_DAYS_TO_1970 = 25_569
+_TICKS_EPOCH_S = 62_135_596_800
+
+
+@dataclass(frozen=True)
+class Clock:
+    seconds: np.ndarray
+    dated: bool
+    columns: tuple[int, ...]
+
+
+def read_clock(table: Table) -> Clock:
+    names = table.names
+    day = next((k for k, name in enumerate(names) if _DATE_NAME.fullmatch(name)), None)
+    named = [k for k, name in enumerate(names) if _TIME_NAME.fullmatch(name)]
+    column = min(named, key=lambda k: "local" in names[k].lower(), default=day or 0)
+    if not named and day is None and names[0] and not _looks_like_time(table):
+        raise InputError(
+            f"{table.source} has no time column, so it is not a PMU recording: name that column 'time'"
+        )
+    seconds, dated = _seconds(table, column)
+    columns: tuple[int, ...] = (column,)
+    if day not in (None, column) and day is not None and not dated:
+        midnight, dated = _day_starts(table, day, seconds)
+        as_days = table.data.to_series(column).dtype.is_numeric() and np.nanmax(seconds) <= 1
+        seconds, columns = midnight + seconds * (_DAY_S if as_days else 1) % _DAY_S, (day, column)
+    if (blank := np.flatnonzero(~np.isfinite(seconds))).size:
+        raise InputError(
+            f"{table.place(column, blank[0])} has no time: fill it in or delete the row"
+        )
+    return Clock(seconds, dated, columns)
+
+
+def _looks_like_time(table: Table) -> bool:
+    return table.data.to_series(0).dtype.is_temporal() or ":" in (table.text(0)[0] or "")
+
+
+def _seconds(table: Table, column: int) -> tuple[np.ndarray, bool]:
+    series = table.data.to_series(column)
+    if series.dtype == pl.Datetime:
+        return series.dt.epoch("us").to_numpy() / 1e6, True
+    if series.dtype in (pl.Duration, pl.Time):
+        return series.cast(pl.Duration("ns")).dt.total_nanoseconds().to_numpy() / 1e9, False
+    if series.dtype == pl.String and ":" in (table.text(column)[0] or ""):
+        return _from_text(table, column)
+    values = table.numbers(column)
+    middle = np.nanmedian(values) if np.isfinite(values).any() else 0
+    if 6e17 < middle < 7e17:
+        return values / 1e7 - _TICKS_EPOCH_S, True
+    for scale in (1, 1e3, 1e6, 1e9):
+        if 7e8 < middle / scale < 5e9:
+            return values / scale, True
+    if 30_000 < middle < 80_000 and 0 < np.nanmax(values) - np.nanmin(values) < 1e-4 * len(values):
+        return (values - _SPREADSHEET_DAYS_TO_1970) * _DAY_S, True
+    words = re.findall(r"[^\W_]+", " ".join(row[column] for row in table.header).lower())
+    return values * next((_SECONDS_PER[word] for word in words if word in _SECONDS_PER), 1), False
+
+
+def _from_text(table: Table, column: int) -> tuple[np.ndarray, bool]:
+    cells = table.text(column)
+    parts = cells.str.extract_groups(_STAMP).struct.unnest()
+    if (bad := (parts["second"].is_null() & cells.is_not_null()).arg_true()).len():
+        raise InputError(
+            f"{table.place(column, bad[0])}: {cells[bad[0]][:40]!r} is not a time; "
+            "write it like 2024-03-31 14:05:09.033"
+        )
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64).fill_null(0)
+
+    half = pl.col("half").str.to_lowercase().str.head(1)
+    hour = (
+        pl.when(half.is_null())
+        .then(number("hour"))
+        .otherwise(number("hour") % 12 + 12 * (half == "p"))
+    )
+    fraction = ("0." + pl.col("fraction")).cast(pl.Float64).fill_null(0)
+    zone = (number("zone_hour") * 3600 + number("zone_minute") * 60) * (
+        1 - 2 * pl.col("sign").eq_missing("-")
+    )
+    in_day = hour * 3600 + number("minute") * 60 + pl.col("second").cast(pl.Float64) + fraction
+    seconds = parts.select(in_day - zone).to_series().to_numpy()
+    if not parts["date"][0]:
+        return np.unwrap(seconds, period=_DAY_S if parts["hour"][0] else 3600), False
+    midnight, dated = _dates(table, column, parts["date"], seconds)
+    return midnight + seconds, dated
+
+
+def _day_starts(table: Table, column: int, seconds: np.ndarray) -> tuple[np.ndarray, bool]:
+    if table.data.to_series(column).dtype.is_numeric():
+        serial = table.numbers(column)
+        if np.nanmax(serial) < 1e6:
+            return (np.floor(serial) - _SPREADSHEET_DAYS_TO_1970) * _DAY_S, True
+    return _dates(table, column, table.text(column).str.replace(r"\.0$", ""), seconds)
+
+
+def _dates(
+    table: Table, column: int, cells: pl.Series, seconds: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Each row's midnight. Where day and month could be swapped, the recording stays undated."""
+    hint = " ".join(row[column] for row in table.header).lower()
+    orders = (
+        [True]
+        if re.search(r"dd.mm", hint)
+        else [False]
+        if re.search(r"mm.dd", hint)
+        else [False, True]
+    )
+    texts = cells.drop_nulls().unique().to_list()
+    readings = []
+    for day_first in orders:
+        days = {text: _day_number(text, day_first) for text in texts}
+        if None not in days.values():
+            readings.append(cells.replace_strict(days, return_dtype=pl.Float64).to_numpy() * _DAY_S)
+    if not readings:
+        bad = next((text for text in texts if _day_number(text, orders[0]) is None), texts[0])
+        raise InputError(
+            f"{table.place(column, (cells == bad).arg_true()[0])}: {bad[:40]!r} is not a date; write it like 2024-03-31"
+        )
+    if np.array_equal(readings[0], readings[-1], equal_nan=True):
+        return readings[0], True
+    if len(texts) == 1:
+        return np.zeros(len(cells)), False
+    unbroken = [
+        days for days in readings if np.nanmax(np.abs(np.diff(days + seconds))) < _DAY_S / 2
+    ]
+    if len(unbroken) == 1:
+        return unbroken[0], True
+    raise InputError(
+        f"{table.place(column)}: {min(texts)!r} could be day first or month first; "
+        "write dates like 2024-03-31, or put dd/mm or mm/dd in the column's name"
+    )
+
+
+def _day_number(text: str, day_first: bool) -> int | None:
+    """Days since 1970. Only a date of the form 1/2/24 depends on `day_first`."""
+    leading = re.match(r"(\d\d?)([-/.])(\d\d?)\2", text)
+    day_first = bool(leading) and (day_first or "." in text)
+    try:
+        found = parser.parse(text.rstrip(","), dayfirst=day_first, default=datetime(1, 1, 1)).date()
+    except (ValueError, OverflowError):
+        return None
+    swapped = leading and found.day != int(leading[1 if day_first else 3])
+    return None if swapped or found.year == 1 else (found - date(1970, 1, 1)).days
+
+
+def frame_times(source: str, seconds: np.ndarray) -> tuple[np.ndarray, float]:
+    """Sorted stamps moved onto the frames that they were rounded from, and the frame rate."""
+    stamps, first, repeats = np.unique(seconds, return_index=True, return_counts=True)
+    if len(stamps) < 2:
+        raise InputError(f"{source} holds a single instant: a recording needs a time that advances")
+    steps = np.diff(stamps)
+    usual = steps <= 1.6 * np.median(steps)
+    coarse = repeats.mean() > 1.15
+    rows_per_step = repeats[1:-1][usual[1:]].mean() if coarse and usual[1:].any() else 1
+    rate_hz = float(rows_per_step / steps[usual].mean())
+    if abs(rate_hz - round(rate_hz)) < 0.01 * rate_hz:
+        rate_hz = float(round(rate_hz))
+    if coarse:
+        # Rows that share a stamp follow each other; the first stamp's may have started late.
+        within = np.arange(len(seconds)) - np.repeat(first, repeats)
+        counted = stamps[1] + (np.arange(len(seconds)) - repeats[0]) / rate_hz
+        unbroken = usual.all() and np.abs(counted - seconds).max() < 1.5 * np.median(steps)
+        seconds = np.sort(counted if unbroken else seconds + within / rate_hz)
+    frames = (seconds - seconds[0]) * rate_hz
+    phase = np.angle(np.exp(2j * np.pi * frames[:1000]).sum()) / (2 * np.pi)
+    return seconds[0] + np.rint(frames - phase) / rate_hz, rate_hz

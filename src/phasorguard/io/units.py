@@ -1,0 +1,49 @@
+"""Units as files write them, and the conversion to the recording's."""
+
+import numpy as np
+
+_POWER = {"": 1e-6, "k": 1e-3, "m": 1.0}
+_PER_UNIT = {"pu": ("pu", 1.0), "p.u.": ("pu", 1.0), "p.u": ("pu", 1.0), "per unit": ("pu", 1.0)}
+_ANGLES = dict.fromkeys(("deg", "degree", "degrees", "°", "º"), ("deg", 1.0)) | dict.fromkeys(
+    ("rad", "radian", "radians"), ("deg", 180 / np.pi)
+)
+UNITS: dict[str, dict[str, tuple[str, float]]] = {
+    "vm": dict.fromkeys(("v", "volt", "volts", "vrms"), ("kV", 1e-3))
+    | {"kv": ("kV", 1.0)}
+    | _PER_UNIT,
+    "im": dict.fromkeys(("a", "amp", "amps", "ampere", "amperes", "arms"), ("A", 1.0))
+    | {"ka": ("A", 1e3)}
+    | _PER_UNIT,
+    "va": _ANGLES,
+    "ia": _ANGLES,
+    "f": {"hz": ("Hz", 1.0), "hertz": ("Hz", 1.0), "mhz": ("Hz", 1e-3)} | _PER_UNIT,
+    "p": {f"{prefix}w": ("MW", factor) for prefix, factor in _POWER.items()} | _PER_UNIT,
+    "q": {f"{prefix}var": ("Mvar", factor) for prefix, factor in _POWER.items()} | _PER_UNIT,
+}
+"""By quantity and lower-case spelling: the recording's unit, and the factor to it."""
+
+
+def quantities_in(unit: str) -> set[str]:
+    return {quantity for quantity, known in UNITS.items() if unit.lower() in known}
+
+
+def infer_angle_unit(
+    angles: list[np.ndarray], turns: list[tuple[np.ndarray, np.ndarray]]
+) -> str | None:
+    """ "deg" or "rad" for columns that state neither, or None if their values could be both.
+
+    `turns` pairs an angle's change in each frame with the turns that its frequency accounts for.
+    """
+    for change, expected in turns:
+        telling = np.isfinite(change) & (np.abs(expected) > 3e-5)
+        if telling.sum() > 30:
+            per_turn = np.median(change[telling] / expected[telling])
+            for unit, whole in (("deg", 360), ("rad", 2 * np.pi)):
+                if 0.5 < per_turn / whole < 2:
+                    return unit
+    finite = [angle[np.isfinite(angle)] for angle in angles]
+    largest = max(np.quantile(np.abs(angle), 0.99) if angle.size else 0 for angle in finite)
+    if largest > 6.3:
+        return "deg" if largest <= 361 else None
+    wraps = any((np.abs(np.abs(np.diff(angle)) - 2 * np.pi) < 0.3).any() for angle in finite)
+    return "rad" if wraps or largest == 0 else None
