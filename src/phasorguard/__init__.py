@@ -1,0 +1,40 @@
+"""What just happened on the grid, from PMU data."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that importing the package and starting the command stay quick.
+_HOMES = {
+    "analysis.analyze": "analyze",
+    "analysis.findings": "Findings",
+    "core.errors": "InputError",
+    "core.finding": "Finding",
+    "core.recording": "Recording",
+    "events.model": "load_model",
+    "events.train": "train_events",
+    "grid.case": "Case",
+    "grid.powerflow": "power_flow",
+    "io.dataset": "load_dataset",
+    "io.read": "read",
+    "prepare.quality": "info",
+    "report.page": "write_report",
+    "simulate.cases": "load_case",
+    "simulate.events.dataset": "simulate_events",
+    "simulate.run": "simulate_run",
+    "simulate.scenario": "Scenario BusFault LineTrip GeneratorTrip LoadStep Forcing",
+    "simulate.stability.dataset": "simulate_stability",
+    "simulate.stability.protocol": "Protocol",
+    "simulate.stability.screen": "screen",
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'phasorguard' has no attribute {name!r}")
+    return getattr(import_module(f"phasorguard.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -17,6 +17,7 @@ QUANTITIES = {
     "p": "active power",
     "q": "reactive power",
 }
+NOT_USED = "not used"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,8 +46,8 @@ class Recording:
     dated: bool = False
     """Whether that clock counts from 1970. A time without a zone is taken as UTC."""
     source: str = "recording"
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """How each of the source's columns was understood."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """Each of the source's columns, and how it was understood."""
 
     def __post_init__(self) -> None:
         shape = (len(self.time_s), len(self.pmus), len(self.quantities))
@@ -63,10 +64,18 @@ class Recording:
             raise InputError(f"{self.source}: time_s must be finite and in order")
 
     def __repr__(self) -> str:
+        return f"Recording({self.source!r}: {self.summary}; {' '.join(self.quantities)})"
+
+    @property
+    def summary(self) -> str:
+        pmus = f"{len(self.pmus)} PMU" + "s" * (len(self.pmus) > 1)
         return (
-            f"Recording({self.source!r}: {len(self.pmus)} PMUs, {self.duration_s:.1f} s at "
-            f"{self.rate_hz:g} frames/s, {' '.join(self.quantities)})"
+            f"{pmus}, {self.duration_s:.1f} s at {self.rate_hz:g} frames/s, {self.nominal_hz:g} Hz"
         )
+
+    @property
+    def unused_columns(self) -> list[str]:
+        return [name for name, meaning in self.columns if meaning == NOT_USED]
 
     def __getitem__(self, quantity: str) -> np.ndarray:
         """One quantity, shape (frames, PMUs)."""

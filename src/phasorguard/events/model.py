@@ -77,5 +77,6 @@ class EventModel:
         return guard.eval()
 
 
-def load_event_model(source: PathLike = "events") -> EventModel:
+def load_model(source: PathLike = "events") -> EventModel:
+    """A shipped model by its name, or a .pgm file."""
     return EventModel(open_model_file(source, task="events"))

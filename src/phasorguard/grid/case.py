@@ -98,6 +98,8 @@ class Case:
     shunts: tuple[Shunt, ...] = ()
     base_mva: float = 100.0
     nominal_hz: float = 60.0
+    notes: tuple[str, ...] = ()
+    """What was left out or approximated in reading it."""
 
     def __post_init__(self) -> None:
         for number, count in Counter(bus.number for bus in self.buses).items():
@@ -125,7 +127,11 @@ class Case:
     @cached_property
     def fingerprint(self) -> str:
         """Differs between cases that differ in anything but their name."""
-        contents = [getattr(self, field.name) for field in fields(self) if field.name != "name"]
+        contents = [
+            getattr(self, field.name)
+            for field in fields(self)
+            if field.name not in ("name", "notes")
+        ]
         return sha256(repr(contents).encode()).hexdigest()[:16]
 
     @cached_property

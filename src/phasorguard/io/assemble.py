@@ -1,5 +1,6 @@
 """Puts understood columns together as a Recording."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -8,27 +9,23 @@ import numpy as np
 from phasorguard.core.errors import InputError
 from phasorguard.core.recording import QUANTITIES, Recording
 from phasorguard.io.phases import positive_sequence
-from phasorguard.io.series import Series
-from phasorguard.io.times import frame_times
-from phasorguard.io.units import UNITS, infer_angle_unit
+from phasorguard.io.series import Channels, Series
+from phasorguard.io.units import in_known_unit, infer_angle_unit
 
 STATUS_ERROR_BITS = 0xC000
 """Bits 15 and 14 of the C37.118 status word: PMU error, test mode or absent data, do not use."""
 NOMINAL_HZ = (50.0, 60.0)
 _SAMPLE = 20_000
+_UNNAMED = "PMU"
 
 
-def assemble(
-    source: str,
-    seconds: np.ndarray,
-    dated: bool,
-    series: list[Series],
-    columns: dict[str, str],
-    nominal_hz: float | None = None,
-) -> Recording:
-    """`seconds` is sorted, and every series has a value for each."""
-    times, rate_hz = frame_times(source, seconds)
-    series = [_in_known_unit(one) for one in series]
+def assemble(channels: Channels, nominal_hz: float | None = None) -> Recording:
+    source, times, rate_hz, series = (
+        channels.source,
+        channels.seconds,
+        channels.rate_hz,
+        channels.series,
+    )
     nominal_hz = nominal_hz or _nominal_hz(series, rate_hz)
     series = [_in_hertz(one, nominal_hz) if one.quantity == "f" else one for one in series]
     series = positive_sequence(_with_angle_units(series, nominal_hz, rate_hz))
@@ -58,24 +55,9 @@ def assemble(
         },
         flagged=flagged.T if flagged.any() else None,
         origin_s=float(times[0]),
-        dated=dated,
+        dated=channels.dated,
         source=source,
-        columns=columns,
-    )
-
-
-def _in_known_unit(series: Series) -> Series:
-    if series.quantity == "status" or series.unit in ("", "-"):
-        return replace(series, unit="")
-    known = UNITS[series.quantity]
-    if series.unit.lower() not in known:
-        raise InputError(
-            f"{series.place}: {series.unit!r} is not a unit of {QUANTITIES[series.quantity]}; "
-            f"write one of {', '.join(known)}"
-        )
-    unit, factor = known[series.unit.lower()]
-    return replace(
-        series, unit=unit, values=series.values * factor if factor != 1 else series.values
+        columns=channels.columns,
     )
 
 
@@ -126,7 +108,7 @@ def _with_angle_units(series: list[Series], nominal_hz: float, rate_hz: float) -
             f"{unstated[0].place} could be in degrees or radians: "
             "end the names of the angle columns with [deg] or [rad]"
         )
-    return [_in_known_unit(replace(one, unit=unit)) if one in unstated else one for one in series]
+    return [in_known_unit(replace(one, unit=unit)) if one in unstated else one for one in series]
 
 
 def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:
@@ -134,23 +116,34 @@ def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:
     pmus: dict[str, dict[str, Series]] = defaultdict(dict)
     spelling: dict[str, str] = {}
     for one in series:
-        name = base = spelling.setdefault(one.pmu.casefold(), one.pmu or "PMU")
+        name = base = spelling.setdefault(one.pmu.casefold(), one.pmu or _UNNAMED)
         copy = 1
         while one.quantity in pmus[name]:
             copy += 1
             name = f"{base} #{copy}"
         pmus[name][one.quantity] = one
-    for shared, needs in ((("vm", "va"), "im"), (("status",), None)):
-        donors = [name for name, own in pmus.items() if shared[0] in own]
-        for name, own in pmus.items():
-            if shared[0] in own or (needs and needs not in own):
-                continue
-            related = [
-                donor
-                for donor in donors
-                if name.casefold().startswith(donor.casefold()) or donor == "PMU"
-            ]
-            if related := related or (donors if needs and len(donors) == 1 else []):
-                donor = pmus[max(related, key=len)]
-                own |= {quantity: donor[quantity] for quantity in shared if quantity in donor}
+    with_voltage = [name for name, own in pmus.items() if "vm" in own]
+    with_status = [name for name, own in pmus.items() if "status" in own]
+    for name, own in pmus.items():
+        if "ia" in own and "vm" not in own:
+            station = _station(name, with_voltage) or (
+                with_voltage[0] if len(with_voltage) == 1 else name
+            )
+            own |= {part: pmus[station][part] for part in ("vm", "va") if part in pmus[station]}
+        if "status" not in own and (station := _station(name, with_status)):
+            own["status"] = pmus[station]["status"]
     return {name: own for name, own in pmus.items() if own.keys() - {"status"}}
+
+
+def _station(pmu: str, stations: list[str]) -> str | None:
+    """The longest name that this one continues, or else one that starts with the same bus number."""
+    name = pmu.casefold()
+    related = [
+        station
+        for station in stations
+        if station == _UNNAMED
+        or (name.startswith(station.casefold()) and not name[len(station) :][:1].isalnum())
+    ]
+    if not related and (bus := re.match(r"\d+", name)):
+        related = [station for station in stations if re.match(rf"{bus[0]}(?!\d)", station)]
+    return max(related, key=len, default=None)

@@ -17,7 +17,7 @@ _MAGNITUDE, _ANGLE = (
     r"magnitude|magn|mag|amplitude|rms|pm|m",
     r"phase" + _GAP + r"angle|angle|ang|phase|pha?|pa|a",
 )
-_VOLTAGE, _CURRENT = r"voltage|volts?|v|u|l(?=[123])", r"current|curr?|i|c(?=[123])"
+_VOLTAGE, _CURRENT = r"voltage|volts?|vol|v|u|l(?=[123])", r"current|curr?|i|c(?=[123]|mag|ang)"
 
 
 def _word(pattern: str) -> re.Pattern[str]:

@@ -1,4 +1,4 @@
-"""One channel's values on their way from a file to a Recording."""
+"""Channels on their way from a file to a Recording."""
 
 from dataclasses import dataclass
 
@@ -16,3 +16,15 @@ class Series:
     values: np.ndarray
     place: str
     """Where it came from, for messages."""
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """What a file holds, in known units and on whole frames in order."""
+
+    source: str
+    seconds: np.ndarray
+    rate_hz: float
+    dated: bool
+    series: list[Series]
+    columns: tuple[tuple[str, str], ...]

@@ -1,6 +1,12 @@
 """Units as files write them, and the conversion to the recording's."""
 
+from dataclasses import replace
+
 import numpy as np
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.recording import QUANTITIES
+from phasorguard.io.series import Series
 
 _POWER = {"": 1e-6, "k": 1e-3, "m": 1.0}
 _PER_UNIT = {"pu": ("pu", 1.0), "p.u.": ("pu", 1.0), "p.u": ("pu", 1.0), "per unit": ("pu", 1.0)}
@@ -47,3 +53,18 @@ def infer_angle_unit(
         return "deg" if largest <= 361 else None
     wraps = any((np.abs(np.abs(np.diff(angle)) - 2 * np.pi) < 0.3).any() for angle in finite)
     return "rad" if wraps or largest == 0 else None
+
+
+def in_known_unit(series: Series) -> Series:
+    if series.quantity == "status" or series.unit in ("", "-"):
+        return replace(series, unit="")
+    known = UNITS[series.quantity]
+    if series.unit.lower() not in known:
+        raise InputError(
+            f"{series.place}: {series.unit!r} is not a unit of {QUANTITIES[series.quantity]}; "
+            f"write one of {', '.join(known)}"
+        )
+    unit, factor = known[series.unit.lower()]
+    return replace(
+        series, unit=unit, values=series.values * factor if factor != 1 else series.values
+    )

@@ -1,7 +1,8 @@
 """How much of each PMU's data can be used, and why the rest cannot."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -55,3 +56,18 @@ def summarise_quality(
 def quality(recording: Recording) -> list[PmuQuality]:
     parts = ordered_map(lambda frames: stretch(recording, frames).problems, chunks(recording))
     return summarise_quality(recording, parts)
+
+
+def info(recording: Recording) -> dict[str, Any]:
+    """What the recording holds, how its columns were understood, and each PMU's data quality."""
+    return {
+        "source": recording.source,
+        "pmus": len(recording.pmus),
+        "frames": len(recording.time_s),
+        "rate_hz": recording.rate_hz,
+        "nominal_hz": recording.nominal_hz,
+        "duration_s": round(recording.duration_s, 3),
+        "start_utc": recording.timestamp(),
+        "channels": [{"column": name, "meaning": meaning} for name, meaning in recording.columns],
+        "quality": [asdict(pmu) for pmu in quality(recording)],
+    }

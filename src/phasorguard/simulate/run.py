@@ -72,7 +72,7 @@ def start(system: System, load_scale: float = 1.0, reactive_limits: bool = False
     return system.at_rest(flow)
 
 
-def simulate(
+def simulate_run(
     case: Case, scenario: Scenario | None = None, seconds: float = 10.0, rate_hz: float = 30.0
 ) -> Trajectory:
     """A sample at a disturbance's instant holds the value before it."""

@@ -165,6 +165,8 @@ def _devices_by_role(case: Case, generator: Generator) -> dict[Stage, Device]:
         device = DEVICES[model.name]
         if problem := device.problem(model.parameters):
             raise refuse(problem)
+        if variant := device.unsupported_variant(model.parameters):
+            raise refuse(f"{variant} is not supported")
         if device.role in roles:
             raise refuse(f"it has two {device.role.name.lower()} models; remove one")
         roles[device.role] = device

@@ -8,7 +8,10 @@ import numpy as np
 from phasorguard.simulate.engine.lanes import Value, inline, maximum, minimum, sqrt, where
 
 LIMIT_RETURN_S = 0.005
-"""How fast a state follows a limit that has moved past it."""
+"""A state meets its limit with this time constant. A hard stop would make the step size collapse
+wherever the limit itself moves."""
+LOOP_BREAKER_S = 0.002
+"""The least time constant of a block whose output feeds back to its own input."""
 
 
 @inline
@@ -37,11 +40,22 @@ def washout(u: Value, x: Value, gain: Value, t: Value) -> tuple[Value, Value]:
 
 
 @inline
+def second_order(
+    u: Value, x: Value, slope: Value, lead: tuple[Value, Value], lags: tuple[Value, Value]
+) -> tuple[Value, Value, Value]:
+    """(1 + s lead[0] + s^2 lead[1]) / (1 + s lags[0] + s^2 lags[1]), with both states' rates."""
+    lagged, first_order_rate = lag(u, x, lags[0])
+    full = lags[1] > 0
+    rate = where(full, slope, first_order_rate)
+    bend = where(full, (u - x - lags[0] * slope) / lags[1], 0)
+    return where(full, x, lagged) + lead[0] * rate + lead[1] * bend, rate, bend
+
+
+@inline
 def limited_integrator(rate: Value, x: Value, low: Value, high: Value) -> tuple[Value, Value]:
     """1 / s with non-windup limits."""
-    rate = where(x >= high, minimum(rate, (high - x) * (1 / LIMIT_RETURN_S)), rate)
-    rate = where(x <= low, maximum(rate, (low - x) * (1 / LIMIT_RETURN_S)), rate)
-    return clip(x, low, high), rate
+    pace = 1 / LIMIT_RETURN_S
+    return clip(x, low, high), clip(rate, pace * (low - x), pace * (high - x))
 
 
 @inline

@@ -24,9 +24,9 @@ class Stage(IntEnum):
 
     SOURCE = 0
     MACHINE = 1
-    STABILISER = 2
-    EXCITER = 3
-    GOVERNOR = 4
+    GOVERNOR = 2
+    STABILISER = 3
+    EXCITER = 4
     FIELD = 5
 
 
@@ -67,7 +67,12 @@ class Device:
                 return f"{self.name} needs {name} above 0, not {value:g}"
             if name[0] in "TH" and name != "THETAP" and value < 0:
                 return f"{self.name} needs {name} of 0 or more, not {value:g}"
+        if "Xl" in names and values[names.index("Xl")] >= values[names.index("Xd1")]:
+            return f"{self.name} needs Xl below Xd1"
+        return None
+
+    def unsupported_variant(self, values: tuple[float, ...]) -> str | None:
+        for name, value in zip(self.parameters.split(), values, strict=True):
             if value not in self.choices.get(name, (value,)):
-                allowed = ", ".join(map(str, self.choices[name]))
-                return f"{self.name} supports {name} = {allowed}, not {value:g}"
+                return f"{self.name} with {name} other than {' or '.join(map(str, self.choices[name]))}"
         return None

@@ -12,8 +12,9 @@ from phasorguard.simulate.events.grids import Grid
 from phasorguard.simulate.scenario import Disturbance, Forcing, ShaftNoise
 
 MOST_NOISY_LOADS, MOST_NOISY_MACHINES = 32, 10
-_STIFFNESS = 5.0
-"""Roughly the power, per unit of rating, that moves the frequency by one per unit within 12 s."""
+_STIFFNESS = 4.5
+"""Roughly the power, per unit of rating and beyond the loads' damping, that moves the frequency
+by one per unit within 12 s."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def load_changes(grid: Grid, ambient: Ambient, ticks: int, rng: np.random.Genera
     total += rng.uniform(0, 6) * (swell - swell[0])
     uneven = share * rng.lognormal(0, 0.7, (loads, 1))
     uneven[weighted(rng, demand)] += rng.uniform(0, 0.3)
-    per_hz = _STIFFNESS * rating / rate
+    per_hz = (_STIFFNESS + np.median(grid.system.signal(grid.points, "damping"))) * rating / rate
     active += uneven / uneven.sum() * total * (ambient.frequency_hz * per_hz)
     side = grid.far_ends[noisy_buses(case), None]
     side = side - (share * side).sum()

@@ -22,7 +22,7 @@ from phasorguard.simulate.timeline import build_batch
 
 WARM_UP_S, FIRST_ONSET_S, LENGTH_S = 5, 17, 41
 SMALL_SIZE = 5.0
-_SMALL_SHARE = {"voltage": 0.47, "frequency": 0.8, "oscillation": 0.34}
+_SMALL_SHARE = {"voltage": 0.52, "frequency": 0.9, "oscillation": 0.36}
 """Of scalable causes; set so that a third of all event windows come out under SMALL_SIZE."""
 _MIXES = {
     (): 0.08,

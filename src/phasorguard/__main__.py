@@ -1,0 +1,3 @@
+from phasorguard.cli import main
+
+main()

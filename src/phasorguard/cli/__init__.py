@@ -1,0 +1,50 @@
+"""The command. Each subcommand imports what it needs when it runs, so that starting is quick."""
+
+import sys
+
+import typer
+
+from phasorguard.cli import grids, models, recordings
+from phasorguard.cli.console import say
+from phasorguard.core.errors import InputError, MissingExtraError
+
+BAD_INPUT = 2
+
+
+def _group(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+app = _group("Find, classify and size power-grid events in PMU data, and simulate grids.")
+simulate = _group("Simulate a disturbance, or a data set of many.")
+train = _group("Train a model on a data set.")
+
+app.command()(recordings.analyze)
+app.command()(recordings.info)
+app.command()(recordings.demo)
+app.command()(grids.screen)
+simulate.command()(grids.run)
+simulate.command()(grids.stability)
+simulate.command()(grids.events)
+train.command()(models.events)
+app.add_typer(simulate, name="simulate")
+app.add_typer(train, name="train")
+
+
+def main() -> None:
+    try:
+        app(prog_name="phasorguard")
+    except (InputError, MissingExtraError) as error:
+        say(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        say(
+            f"error: {error.filename or 'output'}: {error.strerror or error}; check the path, its permissions and free space"
+        )
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,72 @@
+"""A few minutes in the life of a simulated grid, from the simulator to the report."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from phasorguard.analysis.analyze import analyze
+from phasorguard.analysis.findings import Findings
+from phasorguard.core.files import PathLike
+from phasorguard.core.seeds import choose_seed
+from phasorguard.grid.bundled import bundled_case
+from phasorguard.grid.typical import with_random_dynamics
+from phasorguard.io.read import read
+from phasorguard.io.write import write_recording
+from phasorguard.report.page import write_report
+from phasorguard.simulate.events.ambient import Ambient, load_changes
+from phasorguard.simulate.events.grids import healthy_grid
+from phasorguard.simulate.events.scenes import Scene, integrate, record
+from phasorguard.simulate.pmu import Fleet
+from phasorguard.simulate.scenario import BusFault, Disturbance, Forcing, LineTrip, LoadStep
+
+SECONDS = 180
+STORY: list[Disturbance] = [
+    BusFault(16, 30.0, 30.1, 0.03j),
+    LineTrip(16, 21, 30.1),
+    LoadStep(32, 70.0, 1.0),
+    Forcing(36, "governor", 0.75, 0.25, 115.0, 155.0),
+]
+NOTES = (
+    "Simulated: the IEEE 39-bus grid, which the model was not trained on, with wandering loads and noisy PMUs.",
+    "What was done to it: a fault at bus 16 at 30 s, cleared by opening line 16-21; the loss of 100 MW of "
+    "generation at bus 32 at 70 s; and a 0.75 Hz governor oscillation at bus 36 from 115 to 155 s.",
+)
+_MONITORED_LINES = (
+    (2, 25),
+    (3, 18),
+    (6, 11),
+    (9, 39),
+    (10, 13),
+    (15, 16),
+    (16, 19),
+    (21, 22),
+    (23, 24),
+    (26, 29),
+)
+_GRID_SEED = 3
+
+
+def demo(out: PathLike, seed: int | None = None) -> Findings:
+    """Write `recording.csv` and `report.html` into the folder `out`."""
+    seed = choose_seed(seed)
+    fixed, rng = np.random.default_rng(_GRID_SEED), np.random.default_rng(seed)
+    grid = healthy_grid(with_random_dynamics(bundled_case("ieee39"), fixed), 0.9, fixed)
+    assert grid is not None
+    ticks = range(int(SECONDS * grid.case.nominal_hz))
+    fleet = Fleet(
+        terminals=2 * np.array([grid.case.find_branch(*ends) for ends in _MONITORED_LINES]),
+        voltage_noise=3e-5,
+        current_noise=3e-4,
+        frequency_noise_hz=2e-4,
+    )
+    ambient = Ambient(
+        1.5e-3, 5e-4, 1.5e-3, reactive_share=0.4, system_memory_s=20, local_memory_s=1
+    )
+    scene = Scene(fleet, load_changes(grid, ambient, len(ticks), rng), 1.0, 0.005, STORY)
+    results, _ = integrate(grid, [STORY], ticks, [scene.loads])
+    path = Path(out) / "recording.csv"
+    write_recording(record(grid, scene, results.voltage[0], rng), path)
+    findings = analyze(replace(read(path), source=path.name), seed=seed)
+    write_report(findings, path.with_name("report.html"), NOTES)
+    return findings

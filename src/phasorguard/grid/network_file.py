@@ -1,0 +1,212 @@
+"""Reads PSS/E RAW (versions 32 to 35) and MATPOWER files, through powerio."""
+
+import json
+from bisect import bisect_left
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import powerio
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
+from phasorguard.grid.bundled import numbered_circuits
+from phasorguard.grid.case import Branch, Bus, Case, Generator, Load, Shunt
+
+LARGEST_BYTES = 200 << 20
+SMALLEST_REACTANCE_PU = 1e-4
+"""Given to closed switches and to lines of no impedance."""
+_FORMATS = {".raw": "psse", ".m": "matpower"}
+_HARMLESS_SECTIONS = ("ZONE", "OWNER", "INTER-AREA", "MULTI-SECTION", "AREA")
+Record = dict[str, Any]
+
+
+def read_network(path: PathLike, approximate: bool = False) -> Case:
+    """The equipment in service. `approximate` turns DC links and compensators into fixed loads."""
+    data, notes = _parse(Path(path))
+    base = data["base_mva"]
+    live = {bus["id"]: bus for bus in data["buses"] if bus["kind"].upper() != "ISOLATED"}
+
+    def in_service(kind: str) -> list[Record]:
+        return [
+            item
+            for item in data.get(kind, ())
+            if item.get("in_service", item.get("closed", True))
+            and all(item[end] in live for end in ("bus", "from", "to") if end in item)
+        ]
+
+    buses = [
+        Bus(n, bus["kind"].upper() == "REF", bus["vm"] or 1.0, bus["va"]) for n, bus in live.items()
+    ]
+    branches = [_branch(item) for item in in_service("branches")]
+    if data["source_format"] != "psse":
+        branches = list(numbered_circuits(branches))
+    branches += [
+        Branch(item["from"], item["to"], 0, SMALLEST_REACTANCE_PU, circuit="*")
+        for item in in_service("switches")
+    ]
+    shunts = [
+        Shunt(item["bus"], complex(item["g"], item["b"]) / base) for item in in_service("shunts")
+    ]
+    for item in in_service("transformers_3w"):
+        star = Bus(
+            max(bus.number for bus in buses) + 1,
+            False,
+            item["star_vm"] or 1.0,
+            item["star_va"],
+            internal=True,
+        )
+        if windings := [leg for leg in _star_legs(item, star.number) if leg.from_bus in live]:
+            buses.append(star)
+            branches += windings
+            shunts.append(Shunt(star.number, complex(item["mag_g"], item["mag_b"])))
+    loads = [_load(item, base) for item in in_service("loads")]
+    converters = {
+        kind: len(in_service(kind)) for kind in ("hvdc", "static_var_compensators", "storage")
+    }
+    if unmodelled := ", ".join(f"{count} {kind}" for kind, count in converters.items() if count):
+        if not approximate:
+            raise InputError(
+                f"{path} has equipment that is not supported ({unmodelled}): --approximate holds its power fixed"
+            )
+        notes.append(f"held at their scheduled power: {unmodelled}")
+        for link in in_service("hvdc"):
+            loads.append(Load(link["from"], complex(link["pf"], -link["qf"]) / base))
+            loads.append(Load(link["to"], -complex(link["pt"], link["qt"]) / base))
+        for item in in_service("static_var_compensators") + in_service("storage"):
+            loads.append(
+                Load(
+                    item["bus"],
+                    complex(item.get("p", item.get("ps", 0)), item.get("q", item.get("qs", 0)))
+                    / base,
+                )
+            )
+    running = {item["uid"] for item in in_service("generators")}
+    generators = [machine for uid, machine in _generators(data, live).items() if uid in running]
+    if not generators or not branches:
+        raise InputError(
+            f"{path} has no generators or no branches in service: the file may be truncated"
+        )
+    return Case(
+        str(path), tuple(buses), tuple(branches), tuple(generators), tuple(loads), tuple(shunts),
+        base, data["base_frequency"], tuple(notes),
+    )  # fmt: skip
+
+
+def _parse(path: Path) -> tuple[Record, list[str]]:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"{path} is not a network file: give a PSS/E .raw or a MATPOWER .m file")
+    if path.stat().st_size > LARGEST_BYTES:
+        raise InputError(f"{path} is over {LARGEST_BYTES >> 20} MB: give a smaller equivalent")
+    lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
+
+    def parse(count: int) -> Any:
+        return powerio.parse(StringIO("".join(lines[:count])), format=_FORMATS[path.suffix.lower()])
+
+    try:
+        module = parse(len(lines))
+    except powerio.PowerIOError as error:
+        reason = str(error)
+
+        def fails_alike(count: int) -> bool:
+            try:
+                parse(count)
+            except powerio.PowerIOError as shorter:
+                return str(shorter) == reason
+            return False
+
+        # powerio does not say where; the shortest start of the file that fails alike does.
+        line = bisect_left(range(len(lines) + 1), True, key=fails_alike)
+        raise InputError(
+            f"{path}, line {max(line, 1)}: {reason.split(': ', 1)[-1]}; correct that record"
+        ) from error
+    notes = [
+        diagnostic.message.split(":")[0]
+        for diagnostic in module.diagnostics
+        if "UNSUPPORTED" in diagnostic.code
+        and not any(name in diagnostic.message for name in _HARMLESS_SECTIONS)
+    ]
+    return json.loads(powerio.serialize(module).text)["value"]["data"], notes
+
+
+def _branch(item: Record) -> Branch:
+    ends = item.get("charging") or {
+        "g_fr": 0,
+        "b_fr": item["b"] / 2,
+        "g_to": 0,
+        "b_to": item["b"] / 2,
+    }
+    tap = item["tap"] or 1.0
+    return Branch(
+        item["from"],
+        item["to"],
+        item["r"],
+        item["x"] if item["r"] or item["x"] else SMALLEST_REACTANCE_PU,
+        tap=tap,
+        shift_deg=item["shift"],
+        transformer=bool(item["tap"] or item["shift"]),
+        circuit=str(item["extras"].get("id", "1")).strip(),
+        from_shunt=complex(ends["g_fr"], ends["b_fr"]) / tap**2,
+        to_shunt=complex(ends["g_to"], ends["b_to"]),
+    )
+
+
+def _star_legs(item: Record, star: int) -> list[Branch]:
+    """From the impedances between windings 1-2, 2-3 and 3-1."""
+    between = np.array([complex(z["r"], z["x"]) for z in item["z"]])
+    legs = between.sum() / 2 - np.roll(between, -1)
+    return [
+        Branch(
+            winding["bus"],
+            star,
+            float(z.real),
+            float(z.imag) if abs(z) > 1e-9 else SMALLEST_REACTANCE_PU,
+            tap=winding["tap"],
+            shift_deg=winding["shift"],
+            transformer=True,
+        )
+        for winding, z in zip(item["windings"], legs, strict=True)
+        if winding.get("in_service", True)
+    ]
+
+
+def _load(item: Record, base: float) -> Load:
+    parts = item.get("voltage_model") or {}
+    if parts.get("kind") != "zip":
+        return Load(item["bus"], complex(item["p"], item["q"]) / base)
+    kinds = ("power", "current", "impedance")
+    return Load(
+        item["bus"],
+        *(complex(parts[f"p_constant_{k}"], parts[f"q_constant_{k}"]) / base for k in kinds),
+    )
+
+
+def _generators(data: Record, buses: dict[int, Record]) -> dict[str, Generator]:
+    """Every machine by its uid, in service or not, as ids count through both."""
+    listed = (data.get("detailed_connectivity") or {}).get("component_metadata", ())
+    extras = {
+        entry["component"]["local_id"]: entry["properties"]
+        for entry in listed
+        if entry["component"]["component_type"] == "generator"
+    }
+    base, seen, generators = data["base_mva"], dict.fromkeys(buses, 0), {}
+    for item in data["generators"]:
+        if (bus := buses.get(item["bus"])) is None:
+            continue
+        seen[item["bus"]] += 1
+        own = extras.get(item["uid"], {})
+        # A solved case stores the terminal voltage that satisfies a remote set point.
+        v_set = item["vg"] if item.get("regulated_bus") in (None, item["bus"]) else bus["vm"]
+        generators[item["uid"]] = Generator(
+            item["bus"],
+            item["pg"] / base,
+            None if bus["kind"].upper() == "PQ" else v_set,
+            item["mbase"] or base,
+            complex(float(own.get("psse_zr", 0)), float(own.get("psse_zx", 1))),
+            id=own.get("psse_eqid", str(seen[item["bus"]])).strip().upper(),
+            q=item["qg"] / base,
+            q_min=float(item["qmin"]) / base,
+            q_max=float(item["qmax"]) / base,
+        )
+    return generators

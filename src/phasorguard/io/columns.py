@@ -1,0 +1,163 @@
+"""Finds the time and the channels in a table."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.recording import NOT_USED, QUANTITIES
+from phasorguard.io.names import Channel, channels_of, from_name
+from phasorguard.io.series import Channels, Series
+from phasorguard.io.table import Table
+from phasorguard.io.times import frame_times, read_clock
+from phasorguard.io.units import in_known_unit
+
+_PMU_COLUMN = re.compile(
+    r"(pmu|term(inal)?|station|device|sensor|site|location|bus)[\s_-]*(id|name|code|number)?|id[\s_]*code",
+    re.IGNORECASE,
+)
+_FAR_APART_ROWS = 200
+_MOST_CELLS = 1 << 30
+
+
+def channels_in(table: Table) -> Channels:
+    clock = read_clock(table)
+    label = next((k for k, name in enumerate(table.names) if _PMU_COLUMN.fullmatch(name)), None)
+    others = [k for k in range(len(table.names)) if k not in (*clock.columns, label)]
+    channels = channels_of(table.header, others) or _named_by_file(table, others)
+    channels = _with_simulator_units(table, channels)
+    if not channels:
+        raise InputError(
+            f"{table.source} has no column that names a PMU quantity, so it is not a PMU recording: "
+            "name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
+        )
+    series = [in_known_unit(_series(table, k, channel)) for k, channel in channels.items()]
+    if label is not None and table.text(label).n_unique() > 1:
+        seconds, series = _one_pmu_a_row(table, label, clock.seconds, series)
+    else:
+        order = _time_order(table, clock.seconds, series)
+        seconds = clock.seconds[order]
+        series = [replace(one, values=one.values[order]) for one in series]
+    meanings = (
+        dict.fromkeys(clock.columns, "time")
+        | {label: "PMU"}
+        | {k: _meaning(one) for k, one in channels.items()}
+    )
+    columns = tuple((name, meanings.get(k, NOT_USED)) for k, name in enumerate(table.names))
+    return Channels(table.source, *frame_times(table.source, seconds), clock.dated, series, columns)
+
+
+def _named_by_file(table: Table, columns: list[int]) -> dict[int, Channel]:
+    """One file for each quantity, such as BusVolMag.txt, has a column for each PMU."""
+    named = from_name(Path(table.source).name.split(".")[0])
+    if not named or named.quantity not in QUANTITIES:
+        return {}
+    return {
+        k: replace(named, pmu=" ".join(table.names[k].split())) for k in columns if table.names[k]
+    }
+
+
+def _meaning(channel: Channel) -> str:
+    meaning = QUANTITIES.get(channel.quantity, channel.quantity)
+    return (
+        meaning
+        + (f" of {channel.pmu}" if channel.pmu else "")
+        + (f" [{channel.unit}]" if channel.unit else "")
+    )
+
+
+def _with_simulator_units(table: Table, channels: dict[int, Channel]) -> dict[int, Channel]:
+    """`simulate run` writes fixed column names, whose units are documented and not stated."""
+    if table.names[0] != "time_s" or not table.names[-1].startswith("speed_"):
+        return channels
+    return {
+        k: replace(one, unit={"vm": "pu", "va": "deg"}[one.quantity])
+        for k, one in channels.items()
+        if one.quantity in ("vm", "va")
+    }
+
+
+def _series(table: Table, column: int, channel: Channel) -> Series:
+    if channel.quantity in ("magnitude", "angle"):
+        raise InputError(
+            f"{table.place(column)} could be a voltage or a current: "
+            "put the word in its name, or end the magnitude's name with [V] or [A]"
+        )
+    if channel.quantity == "status" and table.data.to_series(column).dtype == pl.String:
+        values = _status_words(table, column)
+    else:
+        values = table.numbers(column)
+    return Series(
+        channel.pmu, channel.quantity, channel.unit, channel.phase, values, table.place(column)
+    )
+
+
+def _status_words(table: Table, column: int) -> np.ndarray:
+    cells = table.text(column).str.to_lowercase()
+    if not cells.str.contains(r"^0x|[a-f]").any():
+        return table.numbers(column)
+    words = (
+        cells.str.replace(r"^(ok|good|valid)$", "0")
+        .str.strip_prefix("0x")
+        .str.to_integer(base=16, strict=False)
+    )
+    if (bad := (words.is_null() & cells.is_not_null()).arg_true()).len():
+        raise InputError(
+            f"{table.place(column, bad[0])}: {cells[bad[0]][:40]!r} is not a status word; "
+            "write it as a number, or rename the column to leave it out"
+        )
+    return words.cast(pl.Float64).to_numpy()
+
+
+def _time_order(table: Table, seconds: np.ndarray, series: list[Series]) -> np.ndarray | slice:
+    """The rows in order of time, without those that only repeat another."""
+    steps = np.diff(seconds)
+    if (steps > 0).all():
+        return slice(None)
+    backwards = np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0)
+    rows = np.arange(len(seconds))[:: -1 if backwards else 1]
+    order = rows[np.argsort(seconds[rows], kind="stable")]
+    same_time = np.flatnonzero(np.diff(seconds[order]) == 0)
+    earlier, later = order[same_time], order[same_time + 1]
+    differs = np.zeros(len(same_time), bool)
+    for one in series:
+        differs |= np.abs(one.values[earlier] - one.values[later]) > 0
+    if (clashes := np.flatnonzero(differs & (np.abs(later - earlier) > _FAR_APART_ROWS))).size:
+        first, second = table.lines[earlier[clashes[0]]], table.lines[later[clashes[0]]]
+        raise InputError(
+            f"{table.source}, lines {first} and {second} have one time and different values, as when "
+            "clocks go back: write times in UTC, or split the file there"
+        )
+    # Under coarse stamps, equal neighbours are separate frames of a quiet signal.
+    coarse = differs.sum() > 0.1 * len(seconds)
+    return order if coarse else np.delete(order, same_time[~differs])
+
+
+def _one_pmu_a_row(
+    table: Table, label: int, seconds: np.ndarray, series: list[Series]
+) -> tuple[np.ndarray, list[Series]]:
+    """Spread a long table, whose rows name their PMU, into a series for each PMU."""
+    names = table.text(label).fill_null("").str.replace(r"\.0$", "")
+    times, frame = np.unique(seconds, return_inverse=True)
+    if len(times) * names.n_unique() * len(series) > _MOST_CELLS:
+        raise InputError(
+            f"{table.place(label)} has too many different values to name PMUs: rename it"
+        )
+    spread = []
+    for name in names.unique(maintain_order=True):
+        rows = (names == name).arg_true().to_numpy()
+        rows = rows[
+            _time_order(
+                replace(table, lines=table.lines[rows]),
+                seconds[rows],
+                [replace(one, values=one.values[rows]) for one in series],
+            )
+        ]
+        for one in series:
+            values = np.full(len(times), np.nan)
+            values[frame[rows]] = one.values[rows]
+            spread.append(replace(one, pmu=f"{name} {one.pmu}".strip(), values=values))
+    return times, spread

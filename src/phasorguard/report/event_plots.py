@@ -1,0 +1,146 @@
+"""Plots of a recording and of its findings."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from phasorguard.analysis.findings import Findings
+from phasorguard.analysis.traces import median
+from phasorguard.core.finding import Finding
+from phasorguard.core.recording import Recording
+from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_S, F, P, V
+from phasorguard.core.workers import ordered_map
+from phasorguard.prepare.channels import power_unit
+from phasorguard.prepare.stretches import between, chunks, frame_count, stretch
+from phasorguard.report.figures import KIND_COLOURS, MUTED, TRACE_COLOURS, styled
+
+MOST_POINTS, MOST_PMUS = 3000, 48
+LONGEST_DETAIL_S = 90
+
+
+def _envelope(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+    """Times and traces, thinned to the lowest and highest value of each bin so that no dip is lost."""
+    width = (
+        -(-2 * frame_count(recording) // MOST_POINTS) if frame_count(recording) > MOST_POINTS else 1
+    )
+
+    def thinned(frames: range) -> tuple[np.ndarray, ...]:
+        part, bins = stretch(recording, frames), np.array(frames) // width
+        starts = np.flatnonzero(np.diff(bins, prepend=-1))
+        return bins[starts], *(
+            pick.reduceat(part.traces, starts, axis=-1) for pick in (np.fmin, np.fmax)
+        )
+
+    count = -(-frame_count(recording) // width)
+    low, high = np.full((2, len(recording.pmus), 4, count), np.nan, np.float32)
+    for bins, lowest, highest in ordered_map(thinned, chunks(recording)):
+        low[..., bins], high[..., bins] = (
+            np.fmin(low[..., bins], lowest),
+            np.fmax(high[..., bins], highest),
+        )
+    time_s = np.repeat(np.arange(count) * width / RATE_HZ, 2)
+    return time_s, np.stack([low, high], axis=-1).reshape(*low.shape[:2], -1)
+
+
+def _panels(recording: Recording, traces: np.ndarray, level: np.ndarray) -> dict[str, np.ndarray]:
+    units = {power_unit(recording, pmu) for pmu in recording.pmus}
+    unit = units.pop() if len(units) == 1 else ""
+    panels = {
+        "Voltage change (%)": 100 * (traces[:, V] / level[:, V, None] - 1),
+        "Frequency (Hz)": traces[:, F],
+        f"Power change ({unit or 'as recorded'})": traces[:, P] - level[:, P, None],
+    }
+    return {label: values for label, values in panels.items() if np.isfinite(values).any()}
+
+
+def _draw_all(axes: Axes, time_s: np.ndarray, values: np.ndarray, colour: str) -> None:
+    swing = np.nan_to_num(np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1))
+    shown = values[np.argsort(-swing)[:MOST_PMUS]]
+    lines = np.stack(np.broadcast_arrays(time_s, shown), axis=-1)
+    alpha = min(1.0, 2.5 / len(shown) ** 0.5)
+    axes.add_collection(
+        LineCollection(list(lines), colors=colour, linewidths=0.6, alpha=alpha, rasterized=True)
+    )
+    axes.autoscale_view()
+
+
+@styled
+def plot_overview(findings: Findings) -> Figure:
+    recording, scan = findings.recording, findings.scan
+    time_s, traces = _envelope(recording)
+    panels = _panels(recording, traces, median(traces))
+    figure = Figure(figsize=(11, 1.6 * len(panels) + 1.6))
+    *axes, strip = figure.subplots(
+        len(panels) + 1, sharex=True, height_ratios=[*[3] * len(panels), 2]
+    )
+    for panel, (label, values) in zip(axes, panels.items(), strict=True):
+        _draw_all(panel, time_s, values, "#334155")
+        panel.set_ylabel(label)
+    breaks = np.flatnonzero(np.diff(scan.start_s) > 2) + 1
+    for k, kind in enumerate(KINDS):
+        chance = np.insert(1 / (1 + np.exp(-scan.present[:, k])), breaks, np.nan)
+        strip.plot(
+            np.insert(scan.start_s + WINDOW_S / 2, breaks, np.nan),
+            chance,
+            color=KIND_COLOURS[kind],
+            label=kind,
+            rasterized=True,
+        )
+    strip.set(
+        ylabel="Window\nprobability",
+        xlabel="Seconds from the first sample",
+        ylim=(-0.05, 1.05),
+        xlim=(0, recording.duration_s),
+    )
+    figure.legend(*strip.get_legend_handles_labels(), loc="outside lower right", ncols=len(KINDS))
+    for panel in (*axes, strip):
+        across = {"yrange": (0, 1), "transform": panel.get_xaxis_transform(), "linewidth": 0}
+        panel.broken_barh(
+            [(a, b - a) for a, b in findings.not_enough_data], color=MUTED, alpha=0.35, **across
+        )
+        for kind, colour in KIND_COLOURS.items():
+            spans = [(one.start_s, one.end_s - one.start_s) for one in findings if one.kind == kind]
+            panel.broken_barh(spans, color=colour, alpha=0.1, **across)
+            panel.vlines(
+                [start for start, _ in spans],
+                0,
+                1,
+                colour,
+                linewidth=0.9,
+                transform=across["transform"],
+            )
+    for number, one in enumerate(findings[:100], 1):
+        shift = {"voltage": -7, "frequency": 0, "oscillation": 7}[one.kind]
+        axes[0].annotate(
+            str(number), (one.start_s, 1), (shift, 3), axes[0].get_xaxis_transform(), "offset points",
+            color=KIND_COLOURS[one.kind], ha="center", weight="bold",
+        )  # fmt: skip
+    return figure
+
+
+@styled
+def plot_finding(recording: Recording, finding: Finding) -> Figure:
+    before_s = 1.5 if finding.kind == "voltage" else 5
+    end_s = min(finding.end_s + 2 * before_s, finding.start_s + LONGEST_DETAIL_S)
+    part = between(recording, finding.start_s - before_s, end_s)
+    level = median(part.traces[..., part.time_s < finding.start_s - 0.1])
+    panels = _panels(recording, part.traces, np.where(np.isnan(level), median(part.traces), level))
+    figure = Figure(figsize=(11, 2.6))
+    for axes, (label, values) in zip(
+        figure.subplots(1, max(len(panels), 1), squeeze=False)[0], panels.items(), strict=False
+    ):
+        _draw_all(axes, part.time_s, values, "#cbd5e1")
+        lines = [
+            axes.plot(
+                part.time_s, values[recording.pmus.index(pmu)], color=colour, zorder=3 - k / 10
+            )[0]
+            for k, (pmu, colour) in enumerate(zip(finding.pmus[:3], TRACE_COLOURS, strict=False))
+        ]
+        axes.axvline(finding.start_s, color=KIND_COLOURS[finding.kind], linestyle=":")
+        axes.set(ylabel=label, xlabel="Seconds")
+    if panels and lines:
+        figure.legend(
+            lines, [f" {pmu[:48]}" for pmu in finding.pmus[:3]], loc="outside lower left", ncols=3
+        )
+    return figure

@@ -1,0 +1,1 @@
+"""Transient stability of many faults: data sets and critical clearing times."""

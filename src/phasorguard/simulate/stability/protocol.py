@@ -1,0 +1,83 @@
+"""How fault cases are drawn. The defaults are the stability paper's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phasorguard.core.errors import InputError
+from phasorguard.simulate.scenario import BOLTED_PU
+from phasorguard.simulate.stability.faults import NONE, default_faults, lines_of
+from phasorguard.simulate.stability.solver import Outages
+
+LOAD_STEP, DURATION_STEP_S = 0.05, 0.1
+
+
+@dataclass(frozen=True)
+class Protocol:
+    load: tuple[float, float] = (0.7, 1.4)
+    duration_s: tuple[float, float] = (0.1, 0.5)
+    continuous: bool = False
+    """Draw load and duration from their whole ranges, not in steps of 5 % and 0.1 s."""
+    load_spread: float = 0.0
+    """Each bus's load varies further, uniformly by up to this share."""
+    bus_faults: float = 0.0
+    """The share of faults that are at a bus, and not along a line."""
+    trips: float = 1.0
+    """The share in which the line opens at clearing, unless that would island the grid."""
+    outages: float = 0.0
+    """The share in which another line is open from the start."""
+    fault_x_pu: tuple[float, float] = (BOLTED_PU.imag, BOLTED_PU.imag)
+    """Drawn log-uniformly."""
+
+    def __post_init__(self) -> None:
+        for name in ("load", "duration_s", "fault_x_pu"):
+            low, high = getattr(self, name)
+            if not 0 < low <= high < np.inf:
+                raise InputError(
+                    f"{name} is {low:g} to {high:g}: give values above 0, the lower first"
+                )
+        for name in ("load_spread", "bus_faults", "trips", "outages"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise InputError(f"{name} is {getattr(self, name):g}: give a share from 0 to 1")
+
+    def draw(
+        self, outages: Outages, first: int, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        case, faults = outages.case, default_faults(count, first)
+        lines = lines_of(case)
+        if not lines.size:
+            raise InputError(
+                f"{case.name} has no lines to fault: give the faults in a scenario file"
+            )
+        # One row of draws for each case, so that a longer run begins with a shorter one's cases.
+        draws = iter(rng.random((count, 11)).T)
+
+        def among(options: np.ndarray) -> np.ndarray:
+            return options[(next(draws) * len(options)).astype(int)]
+
+        def within(low: float, high: float, step: float) -> np.ndarray:
+            if self.continuous:
+                return low + (high - low) * next(draws)
+            return among(np.round(np.arange(low, high + 1e-9, step), 9))
+
+        faults["load_scale"] = within(*self.load, LOAD_STEP)
+        faults["duration_s"] = within(*self.duration_s, DURATION_STEP_S)
+        line, position = among(lines), next(draws)
+        at_bus = next(draws) < self.bus_faults
+        faults["bus"] = np.where(
+            at_bus, case.branch_ends[line, np.rint(position).astype(int)], NONE
+        )
+        faults["line"], faults["position"] = (
+            np.where(at_bus, NONE, line),
+            np.where(at_bus, 0, position),
+        )
+        spare = lines[~outages.bridges(NONE)[lines]]
+        outage = among(spare if spare.size else np.array([NONE]))
+        faults["outage"] = np.where((next(draws) < self.outages) & (outage != line), outage, NONE)
+        opens = (next(draws) < self.trips) & ~outages.islands(faults["outage"], line)
+        faults["trip"] = np.where(opens, line, NONE)
+        low, high = self.fault_x_pu
+        faults["impedance"] = 1j * low * (high / low) ** next(draws)
+        faults["load_spread"] = self.load_spread
+        faults["load_seed"] = next(draws) * 2**31 * bool(self.load_spread)
+        return faults
