@@ -3,19 +3,22 @@
 from importlib import import_module
 from typing import Any
 
+from phasorguard.core.errors import require_extra
+
 # Loaded on first use, so that importing the package and starting the command stay quick.
 _HOMES = {
     "analysis.analyze": "analyze",
+    "analysis.assess": "assess",
     "analysis.findings": "Findings",
     "core.errors": "InputError",
     "core.finding": "Finding",
     "core.recording": "Recording",
-    "events.model": "load_model",
     "events.train": "train_events",
     "grid.case": "Case",
     "grid.powerflow": "power_flow",
     "io.dataset": "load_dataset",
     "io.read": "read",
+    "models": "load_model",
     "prepare.quality": "info",
     "report.page": "write_report",
     "simulate.cases": "load_case",
@@ -25,16 +28,24 @@ _HOMES = {
     "simulate.stability.dataset": "simulate_stability",
     "simulate.stability.protocol": "Protocol",
     "simulate.stability.screen": "screen",
+    "stability.selector": "RoughSetSelector",
+    "stability.table": "read_cases",
+    "stability.train": "train_stability",
+    "stability.tuning": "tune",
+    "studies.stability.reproduce": "reproduce_stability",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)
+_NEED_TRAIN = ("train_events", "train_stability", "tune", "RoughSetSelector", "reproduce_stability")
+__all__ = sorted(_HOME_OF.keys() - _NEED_TRAIN)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOME_OF:
         raise AttributeError(f"module 'phasorguard' has no attribute {name!r}")
+    if name in _NEED_TRAIN:
+        require_extra("train", f"phasorguard.{name}")
     return getattr(import_module(f"phasorguard.{_HOME_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOME_OF)

@@ -14,7 +14,8 @@ from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
 from phasorguard.core.windows import WINDOW_FRAMES, WINDOW_S
 from phasorguard.core.workers import Progress, no_progress
-from phasorguard.events.model import EventModel, load_model
+from phasorguard.events.model import EventModel
+from phasorguard.learn.model_file import open_model_file
 from phasorguard.prepare.quality import summarise_quality
 from phasorguard.prepare.stretches import frame_count
 
@@ -37,7 +38,11 @@ def analyze(
     The purifier's noise is drawn afresh unless `seed` is given; the result records the seed.
     """
     _check(recording)
-    model = model if isinstance(model, EventModel) else load_model(model)
+    model = (
+        model
+        if isinstance(model, EventModel)
+        else EventModel(open_model_file(model, task="events"))
+    )
     seed = choose_seed(seed)
     scanned = scan(recording, model, seed, workers, progress)
     if not scanned.start_s.size:

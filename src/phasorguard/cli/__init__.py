@@ -24,8 +24,10 @@ def _group(help: str) -> typer.Typer:
 app = _group("Find, classify and size power-grid events in PMU data, and simulate grids.")
 simulate = _group("Simulate a disturbance, or a data set of many.")
 train = _group("Train a model on a data set.")
+reproduce = _group("Run a paper's whole experiment.")
 
 app.command()(recordings.analyze)
+app.command()(models.assess)
 app.command()(recordings.info)
 app.command()(recordings.demo)
 app.command()(grids.screen)
@@ -33,8 +35,13 @@ simulate.command()(grids.run)
 simulate.command()(grids.stability)
 simulate.command()(grids.events)
 train.command()(models.events)
+train.command()(models.stability)
+app.command()(models.reduce)
+app.command()(models.tune)
+reproduce.command("stability")(models.reproduce_stability)
 app.add_typer(simulate, name="simulate")
 app.add_typer(train, name="train")
+app.add_typer(reproduce, name="reproduce")
 
 
 def main() -> None:

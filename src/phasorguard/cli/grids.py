@@ -41,7 +41,7 @@ Plot = Annotated[Path | None, Option(metavar="F.png", help="Also plot, as .png, 
 _SHOWN_ROWS = 25
 
 
-def _load(
+def load_with_notes(
     case: str, dyr: Path | None, typical: bool, approximate: bool, *outputs: Path | None
 ) -> "Case":
     for output in outputs:
@@ -118,7 +118,7 @@ def run(
             for text in trip_generator or ()
         ),
     )
-    grid = _load(case, dyr, typical, approximate, out, plot)
+    grid = load_with_notes(case, dyr, typical, approximate, out, plot)
     result = pg.simulate_run(grid, pg.Scenario(disturbances, load, reactive_limits), seconds, rate)
     outcome = (
         "loses synchronism"
@@ -192,7 +192,7 @@ def stability(
         if pmu_buses
         else None
     )
-    grid = _load(case, dyr, typical, approximate, out)
+    grid = load_with_notes(case, dyr, typical, approximate, out)
     with progress_bar("Simulating") as progress:
         table = pg.simulate_stability(
             grid, cases, scenarios=scenarios, out=out, protocol=protocol, seconds=seconds, pmu_buses=buses,
@@ -231,7 +231,11 @@ def events(
     if training_grids and case or dyr and not case:
         raise InputError("--dyr goes with a CASE, and --training-grids without one")
     grids = (
-        _load(case, dyr, typical, approximate) if case else "train" if training_grids else "test"
+        load_with_notes(case, dyr, typical, approximate)
+        if case
+        else "train"
+        if training_grids
+        else "test"
     )
     with progress_bar("Simulating") as progress:
         seed = pg.simulate_events(
@@ -267,7 +271,7 @@ def screen(
     from phasorguard.io.write import write_table
 
     _check_names(out, plot)
-    grid = _load(case, dyr, typical, approximate, out, plot)
+    grid = load_with_notes(case, dyr, typical, approximate, out, plot)
     with progress_bar("Screening") as progress:
         table = pg.screen(
             grid,

@@ -1,4 +1,4 @@
-"""Commands that make models."""
+"""Commands that make models, and that assess stability with one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import phasorguard as pg
-from phasorguard.cli.console import Json, Seed, progress_bar, say, show, show_json
-from phasorguard.core.errors import require_extra
+from phasorguard.cli.console import Json, Seed, progress_bar, say, show, show_json, show_table
+from phasorguard.cli.grids import Approximate, Dyr, Typical, load_with_notes
+from phasorguard.core.errors import InputError, require_extra
+from phasorguard.core.files import check_output
+from phasorguard.core.seeds import choose_seed
+
+LabelledTable = Annotated[
+    Path, Argument(metavar="TABLE", help="CSV or Parquet, a row for each case.")
+]
+Label = Annotated[str, Option(metavar="COLUMN", help="The column that holds the class.")]
+Unstable = Annotated[str, Option(metavar="VALUE", help="The label of unstable cases.")]
+_SHOWN_ROWS = 20
+_VALIDATION_SHARE = 0.2
 
 
 def events(
@@ -30,3 +41,147 @@ def events(
         return
     for name, scores in model.card["scores"].items():
         show(f"Macro F1 on {scores['windows']} {name} windows: {scores['macro_f1']:.1%}")
+
+
+def stability(
+    out: Annotated[Path, Option(metavar="M.pgm")],
+    table: Annotated[
+        Path | None, Argument(metavar="[TABLE]", help="Labelled cases, as CSV or Parquet.")
+    ] = None,
+    label: Label = "stable",
+    unstable: Unstable = "0",
+    case: Annotated[
+        str | None,
+        Option("--case", metavar="CASE", help="Simulate the cases on this grid instead."),
+    ] = None,
+    cases: Annotated[int, Option(help="How many to simulate.")] = 300_000,
+    arch: Annotated[
+        str, Option(help="transformer, bilstm, bigru, cnn, rnn or dnn.")
+    ] = "transformer",
+    steps: Annotated[
+        int | None, Option(help="Training steps. By default, as suits the data.")
+    ] = None,
+    dyr: Dyr = None,
+    typical: Typical = False,
+    approximate: Approximate = False,
+    seed: Seed = None,
+    json: Json = False,
+) -> None:
+    """Train and calibrate a stability model. A killed run resumes."""
+    require_extra("train", "Training")
+    if (table is None) == (case is None):
+        raise InputError("give either a TABLE or --case")
+    source = load_with_notes(case, dyr, typical, approximate, out) if case else table
+    with progress_bar("Training") as progress:
+        model = pg.train_stability(
+            source,
+            out,
+            label=label,
+            unstable=unstable,
+            cases=cases,
+            arch=arch,
+            steps=steps,
+            seed=seed,
+            progress=progress,
+        )
+    say(f"Wrote {out}")
+    if json:
+        show_json({key: model.card[key] for key in ("trained_by", "scores", "calibration")})
+        return
+    for name, scores in model.card["scores"].items():
+        show(
+            f"{scores['cases']:,} held-out cases ({name}): accuracy {scores['accuracy']:.2%}, {scores['uncertain']} uncertain, "
+            f"{scores['unstable_called_stable']} of {scores['unstable']:,} unstable called stable"
+        )
+    if bound := model.card["calibration"]["clean"]["missed_instability"]:
+        show(
+            f"On clean data like this, at most 1 unstable case in {1 / bound:,.0f} is expected to be called stable."
+        )
+
+
+def assess(
+    source: Annotated[Path, Argument(metavar="TABLE_OR_RECORDING")],
+    out: Annotated[Path | None, Option(metavar="F.csv", help="CSV or Parquet.")] = None,
+    model: Annotated[str, Option(help="A shipped model's name, or a .pgm file.")] = "ieee39",
+    json: Json = False,
+) -> None:
+    """Say whether the grid will stay in synchronism: stable, unstable or uncertain."""
+    from phasorguard.io.write import check_table_name, write_table
+
+    check_table_name(out)
+    check_output(out, source, model)
+    table = pg.assess(source, model)
+    if json:
+        show_json({"model": model, "cases": table.to_dicts()})
+    else:
+        if not out or table.height <= _SHOWN_ROWS:
+            cells = [
+                ["" if v is None else f"{v:.4f}" if isinstance(v, float) else v for v in row]
+                for row in table.rows()
+            ]
+            show_table(table.columns, cells)
+        show(
+            ", ".join(
+                f"{(table['verdict'] == name).sum():,} {name}"
+                for name in ("stable", "unstable", "uncertain")
+            )
+        )
+    if out:
+        write_table(table, out)
+        say(f"Wrote {out}")
+
+
+def reduce(
+    table: LabelledTable, label: Label = "stable", unstable: Unstable = "0", json: Json = False
+) -> None:
+    """List a neighbourhood rough set's reduct of a table's columns."""
+    require_extra("train", "Reduction")
+    cases = pg.read_cases(table, label, unstable)
+    selector = pg.RoughSetSelector().fit(cases.filled, cases.stable)
+    columns = [cases.columns[k] for k in selector.reduct_]
+    if json:
+        show_json(
+            {"columns": columns, "radius": selector.radius_, "dependency": selector.dependency_}
+        )
+    else:
+        show(
+            f"{len(columns)} of {len(cases.columns)} columns at radius {selector.radius_}, dependency {selector.dependency_:.4f}:"
+        )
+        show(" ".join(columns))
+
+
+def tune(
+    table: LabelledTable,
+    arch: Annotated[
+        str, Option(help="transformer, bilstm, bigru, cnn, rnn, dnn, svm or lightgbm.")
+    ] = "transformer",
+    trials: int = 15,
+    journal: Annotated[
+        Path | None, Option(metavar="FILE", help="Keeps the trials, so that the search resumes.")
+    ] = None,
+    label: Label = "stable",
+    unstable: Unstable = "0",
+    seed: Annotated[int, Option(help="Decides the split, so it must stay the same to resume.")] = 0,
+) -> None:
+    """Search the settings of one of the paper's models, and print the best as JSON."""
+    require_extra("train", "Tuning")
+    training, validation = pg.read_cases(table, label, unstable).split(
+        [_VALIDATION_SHARE], choose_seed(seed)
+    )
+    with progress_bar("Searching") as progress:
+        settings, accuracy = pg.tune(
+            arch, training, validation, trials=trials, journal=journal, seed=seed, progress=progress
+        )
+    show_json({"arch": arch, "settings": settings, "validation_accuracy": accuracy})
+
+
+def reproduce_stability(
+    out: Annotated[Path, Option(metavar="DIR")],
+    quick: Annotated[bool, Option("--quick", help="A small version that takes minutes.")] = False,
+    seed: Seed = None,
+) -> None:
+    """Every table and figure of the rough-set Transformer paper. A killed run resumes."""
+    require_extra("train", "The reproduction")
+    with progress_bar("Training") as progress:
+        pg.reproduce_stability(out, quick=quick, seed=seed, progress=progress)
+    show(f"Wrote {out / 'report.html'} and {out / 'results.json'}")

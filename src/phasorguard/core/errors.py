@@ -12,7 +12,7 @@ class MissingExtraError(ImportError):
 
 
 _EXTRA_MODULES = {
-    "train": ("torch", "onnxscript", "safetensors"),
+    "train": ("torch", "onnxscript", "safetensors", "sklearn", "lightgbm", "optuna"),
     "cluster": ("distributed",),
 }
 

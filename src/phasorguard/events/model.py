@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from phasorguard.core.errors import InputError, require_extra
-from phasorguard.core.files import PathLike
 from phasorguard.core.seeds import choose_seed
 from phasorguard.core.windows import CHANNELS, WINDOW_FRAMES
-from phasorguard.learn.model_file import ModelFile, open_model_file
+from phasorguard.learn.model_file import ModelFile
 from phasorguard.prepare.usable import usable
 
 if TYPE_CHECKING:
@@ -75,8 +74,3 @@ class EventModel:
         guard = Guard(self.card["architecture"])
         guard.load_state_dict(self.file.weights())
         return guard.eval()
-
-
-def load_model(source: PathLike = "events") -> EventModel:
-    """A shipped model by its name, or a .pgm file."""
-    return EventModel(open_model_file(source, task="events"))

@@ -42,6 +42,10 @@ class Clock:
     columns: tuple[int, ...]
 
 
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(name) or _DATE_NAME.fullmatch(name))
+
+
 def read_clock(table: Table) -> Clock:
     names = table.names
     day = next((k for k, name in enumerate(names) if _DATE_NAME.fullmatch(name)), None)

@@ -58,9 +58,8 @@ class ModelFile:
 
 def open_model_file(source: PathLike, task: str | None = None) -> ModelFile:
     """A shipped model by its name, or a file."""
-    shipped = {
-        item.name.removesuffix(".pgm"): item for item in (files("phasorguard") / "models").iterdir()
-    }
+    folder = files("phasorguard") / "models"
+    shipped = {item.name[:-4]: item for item in folder.iterdir() if item.name.endswith(".pgm")}
     location = shipped.get(str(source), Path(source))
     if not location.is_file():
         raise InputError(

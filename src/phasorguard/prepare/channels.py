@@ -36,20 +36,25 @@ class Prepared:
 def prepare(recording: Recording, rows: slice = slice(None)) -> Prepared:
     """Prepare a stretch of the recording. Every step looks only a few seconds around a sample."""
     rate_hz = recording.rate_hz
-    first_frame = round(recording.origin_s * rate_hz)
-    frame = np.rint(recording.time_s[rows] * rate_hz).astype(np.int64)
+    first_frame = round(recording.origin_s * rate_hz) + round(recording.time_s[rows][0] * rate_hz)
+    raw, problems = sound_frames(recording, rows)
+    traces = power_voltage_frequency(raw, rate_hz, recording.nominal_hz, _power_scale(recording))
+    problems["spike"] = _drop_spikes(traces, first_frame, rate_hz)
+    first, traces = resample(traces, first_frame, rate_hz)
+    return Prepared(traces, first, problems)
+
+
+def sound_frames(
+    recording: Recording, rows: slice
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Each quantity as (PMUs, frames), without flagged, frozen or dropped frames; and which those were."""
+    frame = np.rint(recording.time_s[rows] * recording.rate_hz).astype(np.int64)
     raw, flagged = _on_even_clock(recording, rows, frame - frame[0])
     missing = _drop_dropouts(raw, recording.nominal_hz)
-    frozen = _frozen(raw, recording, at_start=frame[0] == 0)
+    frozen = _frozen(raw, recording, at_start=frame[0] == 0) & ~flagged
     for values in raw.values():
         values[flagged | frozen] = np.nan
-    traces = power_voltage_frequency(raw, rate_hz, recording.nominal_hz, _power_scale(recording))
-    spiked = _drop_spikes(traces, first_frame + int(frame[0]), rate_hz)
-    first, traces = resample(traces, first_frame + int(frame[0]), rate_hz)
-    frozen &= ~flagged
-    sound = ~(missing | flagged | frozen)
-    problems = {"sound": sound, "flagged": flagged, "frozen": frozen, "spike": spiked}
-    return Prepared(traces, first, problems)
+    return raw, {"sound": ~(missing | flagged | frozen), "flagged": flagged, "frozen": frozen}
 
 
 def power_voltage_frequency(

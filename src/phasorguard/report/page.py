@@ -1,6 +1,7 @@
-"""One self-contained HTML page for a recording's findings."""
+"""Self-contained HTML pages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
@@ -17,18 +18,30 @@ _TEMPLATES = Environment(
 )
 
 
-def write_report(findings: Findings, path: PathLike, notes: Sequence[str] = ()) -> None:
-    """`notes` are shown under the title."""
+def write_page(template: str, path: PathLike, **values: Any) -> None:
+    page = _TEMPLATES.get_template(template).render(colours=KIND_COLOURS, **values)
+    with atomic(path) as scratch:
+        scratch.write_text(page, "utf-8")
+
+
+def write_report(
+    findings: Findings,
+    path: PathLike,
+    notes: Sequence[str] = (),
+    verdicts: Sequence[Mapping[str, Any]] = (),
+) -> None:
+    """The traces, the findings on them, and data quality. `notes` are shown under the title, and
+    `verdicts` are rows of `assess` with a `fault` and an `outcome` added."""
     recording = findings.recording
     check_output(path, recording.source)
     shown = sorted(range(len(findings)), key=lambda k: -findings[k].confidence)[:MOST_DETAILS]
-    page = _TEMPLATES.get_template("findings.html").render(
+    write_page(
+        "findings.html",
+        path,
         findings=findings,
         recording=recording,
         notes=notes,
-        colours=KIND_COLOURS,
+        verdicts=verdicts,
         overview=inline_svg(plot_overview(findings)),
         details={k: inline_svg(plot_finding(recording, findings[k])) for k in sorted(shown)},
     )
-    with atomic(path) as scratch:
-        scratch.write_text(page, "utf-8")

@@ -41,9 +41,10 @@ class Fleet:
         return case.branch_ends.ravel()[self.terminals]
 
 
-def _smoothed(signal: np.ndarray, taps: int) -> np.ndarray:
+def smoothed(signal: np.ndarray, taps: int, axis: int = -1) -> np.ndarray:
+    """A reporting filter: a Hann window, centred on the frame's time stamp."""
     window = np.hanning(taps + 2)[1:-1]
-    return convolve1d(signal, window / window.sum(), axis=-1, mode="nearest")
+    return convolve1d(signal, window / window.sum(), axis=axis, mode="nearest")
 
 
 def measure(
@@ -70,10 +71,10 @@ def measure(
         if isinstance(event, LineTrip):
             opened = case.find_branch(event.from_bus, event.to_bus, event.circuit)
             current[branch == opened, int(event.start_s * case.nominal_hz) + 1 :] = 0
-    near, current = _smoothed(near, fleet.filter_cycles), _smoothed(current, fleet.filter_cycles)
+    near, current = smoothed(near, fleet.filter_cycles), smoothed(current, fleet.filter_cycles)
     turned = np.pad(np.angle(near[:, 1:] * near[:, :-1].conjugate()), [(0, 0), (1, 0)], "edge")
     frames = np.s_[:, :: fleet.cycles_per_frame]
-    frequency = _smoothed(turned, fleet.frequency_cycles)[frames] * case.nominal_hz / (2 * np.pi)
+    frequency = smoothed(turned, fleet.frequency_cycles)[frames] * case.nominal_hz / (2 * np.pi)
     near, current = near[frames], current[frames]
     if rng is not None:
         white = rng.standard_normal((5, len(pmu), near.shape[1] + 1), np.float32)

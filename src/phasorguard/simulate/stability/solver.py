@@ -49,6 +49,8 @@ class Outcomes:
     """The largest between rotors. An unstable case is stopped soon after it passes 360."""
     voltage: np.ndarray
     """(cases, 3, buses): before the fault, just after it starts, and just after it clears."""
+    waveform: np.ndarray
+    """(cases, ticks, buses), if ticks were asked for."""
 
     @property
     def stable(self) -> np.ndarray:
@@ -76,7 +78,9 @@ class FaultSolver:
             np.clip(2 ** round(np.log2(_VALUES_PER_CHUNK / self.system.fixed_count)), 16, 2048)
         )
 
-    def solve(self, faults: np.ndarray) -> Outcomes:
+    def solve(self, faults: np.ndarray, ticks_s: np.ndarray | None = None) -> Outcomes:
+        """With `ticks_s`, record the voltages then and stop at the last, which labels nothing."""
+        ticks_s = np.empty(0) if ticks_s is None else ticks_s
         system, network = self.system, self.system.network
         cleared_s = faults["start_s"] + faults["duration_s"]
         if cleared_s.max() >= self.seconds:
@@ -100,18 +104,20 @@ class FaultSolver:
         runs = np.flatnonzero(failure == 0)
         spread_deg = np.full(len(faults), np.nan)
         voltage = np.full((len(faults), 3, len(self.case.buses)), np.nan, np.complex64)
+        waveform = np.full((len(faults), len(ticks_s), len(self.case.buses)), np.nan, np.complex64)
         if runs.size:
             points = system.at_rest(flow)
             batch = Batch(
-                points, point[runs], self._switchings(faults[runs]), np.empty(0), no_drives(len(runs)),
-                self.seconds, float(np.radians(UNSTABLE_SPREAD_DEG)),
+                points, point[runs], self._switchings(faults[runs]), ticks_s, no_drives(len(runs)),
+                *((float(ticks_s[-1]), np.inf) if ticks_s.size else (self.seconds, float(np.radians(UNSTABLE_SPREAD_DEG)))),
             )  # fmt: skip
             results = system.workspace(points, self.tolerance_rad).run(batch)
             spread_deg[runs] = np.degrees(results.spread_rad)
             voltage[runs, 0], voltage[runs, 1:] = flow.voltage[point[runs]], results.snapshots
+            waveform[runs] = results.voltage
             failure[runs[results.diverged]] = 3
             spread_deg[failure > 0] = voltage[failure > 0] = np.nan
-        return Outcomes(failure, spread_deg, voltage)
+        return Outcomes(failure, spread_deg, voltage, waveform)
 
     def _switchings(self, faults: np.ndarray) -> np.ndarray:
         network = self.system.network

@@ -1,0 +1,82 @@
+"""Stability verdicts for a table of cases, or for the faults in a recording."""
+
+import numpy as np
+import polars as pl
+
+from phasorguard.analysis.faults import faults_in
+from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
+from phasorguard.core.recording import Recording
+from phasorguard.io.assemble import assemble
+from phasorguard.io.columns import channels_in
+from phasorguard.io.table import Table
+from phasorguard.io.times import is_time_name
+from phasorguard.learn.model_file import open_model_file
+from phasorguard.stability.calibration import VERDICTS
+from phasorguard.stability.columns import buses_of, parse
+from phasorguard.stability.model import REASONS, StabilityModel
+from phasorguard.stability.table import TableLike, as_table, check_units, measurements, positions
+
+
+def assess(
+    source: TableLike | Recording, model: StabilityModel | PathLike = "ieee39"
+) -> pl.DataFrame:
+    """A row for each case or fault, in order: `p_stable`, `verdict`, and the `reason` if uncertain."""
+    if not isinstance(model, StabilityModel):
+        model = StabilityModel(open_model_file(model, task="stability"))
+    if not isinstance(source, Recording):
+        table = as_table(source)
+        if set(model.columns) & set(positions(table)) or not any(map(is_time_name, table.names)):
+            return _verdicts(model, *_table_inputs(table, model))
+        source = assemble(channels_in(table))
+    if model.in_tables.all():
+        raise InputError(
+            f"{model.file.name} was trained on a table and assesses only tables: for recordings, "
+            "train it with 'phasorguard train stability --case CASE'"
+        )
+    return _verdicts(model, *faults_in(source, buses_of(model.columns)))
+
+
+def _verdicts(model: StabilityModel, x: np.ndarray, identity: dict[str, pl.Series]) -> pl.DataFrame:
+    found = model.predict(x)
+    results = {
+        "p_stable": pl.Series(found.p_stable, nan_to_null=True),
+        "verdict": pl.Series(VERDICTS).gather(found.verdict),
+        "reason": pl.Series(REASONS, dtype=pl.String).gather(found.reason),
+    }
+    return pl.DataFrame(identity | results)
+
+
+def _table_inputs(table: Table, model: StabilityModel) -> tuple[np.ndarray, dict[str, pl.Series]]:
+    where, wanted = positions(table), np.array(model.columns)[model.in_tables].tolist()
+    known, given = buses_of(wanted), buses_of(list(where))
+    if not model.in_tables.all() and (foreign := sorted(set(given) - set(known))):
+        raise InputError(
+            f"{table.source} is of another grid: {model.file.name} has no bus {_some(foreign)}. "
+            "Train a model for it with 'phasorguard train stability'"
+        )
+    if missing := [name for name in wanted if name not in where]:
+        absent = sorted(set(known) - set(given))
+        what = (
+            f"bus {_some(absent)}, so it may be of another grid"
+            if given and absent
+            else f"column {_some(missing)}"
+        )
+        raise InputError(
+            f"{table.source} lacks {len(missing)} of the {len(wanted)} columns of {model.file.name}: it has no {what}. "
+            "Add them, empty where a measurement is lost, or give this grid's --model"
+        )
+    x = np.full((table.data.height, len(model.columns)), np.nan, np.float32)
+    x[:, model.in_tables] = measurements(table, [where[name] for name in wanted])
+    if parse(wanted[0]):
+        check_units(table.source, model.columns, x, model.card["typical"])
+    if "case" not in where:
+        return x, {}
+    case = table.data.to_series(where["case"])
+    return x, {
+        "case": case.cast(pl.Int64) if case.dtype.is_float() and (case % 1 == 0).all() else case
+    }
+
+
+def _some(items: list) -> str:
+    return ", ".join(map(str, items[:4])) + (f" or {len(items) - 4} more" if items[4:] else "")

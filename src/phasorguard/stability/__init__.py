@@ -1,0 +1,1 @@
+"""Transient stability assessment: rough sets, networks, and calibrated verdicts."""

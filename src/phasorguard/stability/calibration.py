@@ -1,0 +1,61 @@
+"""Calibrated probabilities, and conformal thresholds for the three verdicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+QUALITIES = ("clean", "damaged", "foreign")
+"""What the network takes its input to be. Foreign input is unlike anything it was trained on."""
+GROUPS = ("clean", "damaged", "recorded")
+"""Each is calibrated apart, so that the bounds hold within each."""
+VERDICTS = ("unstable", "uncertain", "stable")
+MISSED_INSTABILITY, FALSE_ALARMS = 5e-5, 1e-3
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scale: float = 0.0
+    """On the logit. The defaults are for a group with no calibration cases: all is uncertain."""
+    stable_above: float = 1e30
+    unstable_below: float = -1e30
+    missed_instability: float = 0.0
+    """The bound on the chance that an unstable case is called stable."""
+    false_alarms: float = 0.0
+    cases: int = 0
+
+    @classmethod
+    def fit(cls, logit: np.ndarray, stable: np.ndarray) -> "Calibration":
+        if stable.all() or not stable.any():
+            return cls()
+        stable_above, missed = _conformal_threshold(logit[~stable], MISSED_INSTABILITY)
+        unstable_below, false_alarms = _conformal_threshold(-logit[stable], FALSE_ALARMS)
+        scales = np.geomspace(0.02, 5, 80)
+        # Platt's softened targets keep the scale finite where the classes are separated.
+        target = np.where(stable, 1 - 1 / (stable.sum() + 2), 1 / ((~stable).sum() + 2))
+        losses = [
+            (np.logaddexp(0, scale * logit) - target * scale * logit).mean() for scale in scales
+        ]
+        return cls(
+            float(scales[np.argmin(losses)]),
+            max(stable_above, 0.0),
+            -max(unstable_below, 0.0),
+            missed,
+            false_alarms,
+            len(logit),
+        )
+
+    def probability(self, logit: np.ndarray) -> np.ndarray:
+        return 0.5 + 0.5 * np.tanh(0.5 * self.scale * logit.astype(float))
+
+    def verdict(self, logit: np.ndarray) -> np.ndarray:
+        """Positions in VERDICTS."""
+        return 1 + (logit > self.stable_above).astype(int) - (logit < self.unstable_below)
+
+
+def _conformal_threshold(scores: np.ndarray, chance: float) -> tuple[float, float]:
+    """A value that a new score exceeds with at most the chance returned.
+
+    That is `chance` or less, unless there are too few scores to promise it.
+    """
+    rank = max(int(chance * (len(scores) + 1)), 1)
+    return float(np.sort(scores)[-rank]), rank / (len(scores) + 1)

@@ -1,0 +1,103 @@
+"""A trained stability model, run on ONNX Runtime."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from phasorguard.core.errors import InputError, require_extra
+from phasorguard.core.workers import ordered_map
+from phasorguard.learn.model_file import ModelFile
+from phasorguard.learn.scores import confusion_matrix, f1_scores
+from phasorguard.stability.calibration import GROUPS, QUALITIES, VERDICTS, Calibration
+from phasorguard.stability.columns import only_in_recordings
+
+if TYPE_CHECKING:
+    from phasorguard.stability.assessor import Assessor
+
+LEAST_PRESENT = 0.4
+MOST_OUT_OF_RANGE = 0.05
+REASONS = (None, "near the stability limit", "unlike the training data", "not enough data")
+_CASES_PER_CALL = 256
+
+
+@dataclass(frozen=True)
+class Assessment:
+    p_stable: np.ndarray
+    """NaN where there is not enough data."""
+    verdict: np.ndarray
+    """Positions in VERDICTS."""
+    reason: np.ndarray
+    """Positions in REASONS: why a verdict is uncertain."""
+
+
+class StabilityModel:
+    def __init__(self, file: ModelFile) -> None:
+        self.file, self.card = file, file.card
+        self.columns: list[str] = self.card["architecture"]["columns"]
+        self.in_tables = ~np.array([only_in_recordings(name) for name in self.columns])
+        self._range = np.array(self.card["encoded_range"], np.float32)
+        self._calibrations = [
+            Calibration(**self.card["calibration"].get(name, {})) for name in GROUPS
+        ]
+
+    def __repr__(self) -> str:
+        return f"StabilityModel({self.file.name!r})"
+
+    def raw(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each case's logit, its position in GROUPS, and whether it is unlike the training data."""
+        if x.ndim != 2 or x.shape[1] != len(self.columns) or not len(x):
+            raise InputError(
+                f"the cases have shape {x.shape}: give (cases, {len(self.columns)}), in the model's column order"
+            )
+        if len(x) > _CASES_PER_CALL:
+            parts = ordered_map(self.raw, np.array_split(x, -(-len(x) // _CASES_PER_CALL)))
+            logit, group, unlike = map(np.concatenate, zip(*parts, strict=True))
+            return logit, group, unlike
+        logit, quality, z = self.file.run(x=x)
+        outside = ((z < self._range[0]) | (z > self._range[1])).sum(
+            axis=1
+        ) > MOST_OUT_OF_RANGE * self.in_tables.sum()
+        foreign = quality.argmax(axis=1) == QUALITIES.index("foreign")
+        recorded = np.isfinite(x[:, ~self.in_tables]).any(axis=1)
+        group = np.where(recorded, GROUPS.index("recorded"), quality[:, 1] > quality[:, 0])
+        return logit, group, outside | foreign | ~np.isfinite(logit)
+
+    def predict(self, x: np.ndarray) -> Assessment:
+        """For (cases, columns) as measured, in the order of `columns`, NaN where lost."""
+        logit, group, unlike = self.raw(x)
+        p_stable, verdict = np.empty(len(x)), np.empty(len(x), int)
+        for k, calibration in enumerate(self._calibrations):
+            if (own := group == k).any():
+                p_stable[own], verdict[own] = (
+                    calibration.probability(logit[own]),
+                    calibration.verdict(logit[own]),
+                )
+        sparse = np.isfinite(x[:, self.in_tables]).mean(axis=1) < LEAST_PRESENT
+        reason = np.where(sparse, 3, np.where(unlike, 2, verdict == VERDICTS.index("uncertain")))
+        p_stable[sparse], verdict[reason > 0] = np.nan, VERDICTS.index("uncertain")
+        return Assessment(p_stable, verdict, reason)
+
+    def score(self, x: np.ndarray, stable: np.ndarray) -> dict[str, Any]:
+        found = self.predict(x)
+        f1 = np.nan_to_num(f1_scores(confusion_matrix(stable, found.p_stable > 0.5, 2)))
+        called = np.array(VERDICTS)[found.verdict]
+        return {
+            "cases": len(x),
+            "unstable": int((~stable).sum()),
+            "accuracy": float(((found.p_stable > 0.5) == stable).mean()),
+            "f1_unstable": float(f1[0]),
+            "f1_stable": float(f1[1]),
+            "uncertain": int((called == "uncertain").sum()),
+            "unstable_called_stable": int(((called == "stable") & ~stable).sum()),
+            "stable_called_unstable": int(((called == "unstable") & stable).sum()),
+        }
+
+    def module(self) -> "Assessor":
+        """The same network as a differentiable PyTorch module."""
+        require_extra("train", "A PyTorch module")
+        from phasorguard.stability.assessor import Assessor
+
+        assessor = Assessor(self.card["architecture"])
+        assessor.load_state_dict(self.file.weights())
+        return assessor.eval()
