@@ -15,7 +15,7 @@ from phasorguard.simulate.stability.faults import NONE, bus_scales
 from phasorguard.simulate.system import System
 
 UNSTABLE_SPREAD_DEG = 360.0
-TOLERANCE_RAD = 2e-4
+TOLERANCE_RAD = 5e-5
 LONGEST_S = 600
 FAILURES = (None, "island", "power flow does not converge", "simulation diverges")
 _VALUES_PER_CHUNK = 400_000
