@@ -8,7 +8,6 @@ LATEST_FRAME_S = 0.1
 LONGEST_FAULT_S = 1.0
 LEAD_S = 0.1
 """From the last frame taken as undisturbed to the fault, which a reporting filter smears ahead."""
-_DEEPEST = 3
 
 
 def fault_inputs(
@@ -22,23 +21,23 @@ def fault_inputs(
     """
     case, frame = np.arange(len(magnitude)), np.arange(magnitude.shape[1])
     relative = magnitude / magnitude[:, :1]
-    dip = np.nan_to_num(1 - relative)
+    dip = 1 - relative
+    # A bus that loses a frame would seem to recover there.
+    steady = np.isfinite(dip).all(axis=1, keepdims=True)
+    dip = np.nan_to_num(dip) * (steady | ~steady.any(axis=2, keepdims=True))
     reach = max(round(0.07 * rate_hz), 1)
     began = (dip.max(axis=2) > LEAST_DIP).argmax(axis=1)
     early = dip[case[:, None], np.minimum(began[:, None] + np.arange(reach + 1), frame[-1])].max(
         axis=1
     )
-    nearest = np.argsort(-early, axis=1)[:, None, :_DEEPEST]
-    depth = np.take_along_axis(dip, nearest, axis=2).mean(axis=2)
-    full = np.take_along_axis(early, nearest[:, 0], axis=1).mean(axis=1, keepdims=True)
+    depth, full = dip[case, :, early.argmax(axis=1)], early.max(axis=1, keepdims=True)
     first = (depth > 0.5 * full).argmax(axis=1)
-    # The first sharp recovery is the clearing; later and larger ones are pole slips.
+    # The fault holds the nearest bus still, so its first sharp rise is the clearing. Later and
+    # larger ones are pole slips.
     rise = np.where(frame[:-1] >= first[:, None], depth[:, :-1] - depth[:, 1:], 0)
-    sharp = rise > 0.1 * full * min(1, 30 / rate_hz)
-    candidates = (frame[:-1] >= sharp.argmax(axis=1)[:, None]) & (
-        frame[:-1] <= sharp.argmax(axis=1)[:, None] + reach
-    )
-    last = np.where(candidates, rise, -1).argmax(axis=1)
+    sharp = rise > np.minimum(0.02 + 0.1 * (1 - depth[:, :-1]), 0.25 * full) * min(1, 30 / rate_hz)
+    since = frame[:-1] - sharp.argmax(axis=1)[:, None]
+    last = np.where((since >= 0) & (since <= reach // 2), rise, -1).argmax(axis=1)
     after, gap = last + int(LATEST_FRAME_S * rate_hz + 1e-6), max(round(rate_hz / 30), 1)
     seen = (
         sharp.any(axis=1)

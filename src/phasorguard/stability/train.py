@@ -162,8 +162,8 @@ def train_on(
     torch.manual_seed(seed)
     assessor = Assessor(architecture)
     assessor.encoding.fit(torch.from_numpy(sample.x))
-    batch = 512 if large else 128
-    steps = steps or int(np.clip((6 if large else 50) * total // batch, 400, 60_000))
+    batch = 1024 if large else 128
+    steps = steps or int(np.clip((5 if large else 50) * total // batch, 400, 60_000))
     loss = _Loss(assessor.to(best_device()), corpus.training, batch)
     fit(assessor, loss, Recipe(steps, 2e-3, 0.03 if large else 0.2), seed, checkpoint, progress)
     return _calibrated(assessor.cpu(), architecture, corpus, sample, rng)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorguard.core.errors import InputError
+from phasorguard.grid.case import Case
 from phasorguard.simulate.scenario import BOLTED_PU
 from phasorguard.simulate.stability.faults import NONE, default_faults, lines_of
 from phasorguard.simulate.stability.solver import Outages
@@ -23,7 +24,7 @@ class Protocol:
     bus_faults: float = 0.0
     """The share of faults that are at a bus, and not along a line."""
     trips: float = 1.0
-    """The share in which the line opens at clearing, unless that would island the grid."""
+    """The share in which the line (for a bus, one of its lines) opens at clearing, unless that would island the grid."""
     outages: float = 0.0
     """The share in which another line is open from the start."""
     fault_x_pu: tuple[float, float] = (BOLTED_PU.imag, BOLTED_PU.imag)
@@ -62,15 +63,11 @@ class Protocol:
 
         faults["load_scale"] = within(*self.load, LOAD_STEP)
         faults["duration_s"] = within(*self.duration_s, DURATION_STEP_S)
-        line, position = among(lines), next(draws)
-        at_bus = next(draws) < self.bus_faults
-        faults["bus"] = np.where(
-            at_bus, case.branch_ends[line, np.rint(position).astype(int)], NONE
-        )
-        faults["line"], faults["position"] = (
-            np.where(at_bus, NONE, line),
-            np.where(at_bus, 0, position),
-        )
+        which, position, at_bus = next(draws), next(draws), next(draws) < self.bus_faults
+        bus = case.external[(position * len(case.external)).astype(int)]
+        line = np.where(at_bus, _line_at(case, bus, which), lines[(which * len(lines)).astype(int)])
+        faults["bus"], faults["line"] = np.where(at_bus, bus, NONE), np.where(at_bus, NONE, line)
+        faults["position"] = np.where(at_bus, 0, position)
         spare = lines[~outages.bridges(NONE)[lines]]
         outage = among(spare if spare.size else np.array([NONE]))
         faults["outage"] = np.where((next(draws) < self.outages) & (outage != line), outage, NONE)
@@ -81,3 +78,13 @@ class Protocol:
         faults["load_spread"] = self.load_spread
         faults["load_seed"] = next(draws) * 2**31 * bool(self.load_spread)
         return faults
+
+
+def _line_at(case: Case, bus: np.ndarray, which: np.ndarray) -> np.ndarray:
+    """One of each bus's lines, picked by `which` from 0 to 1; NONE where it has only transformers."""
+    lines = lines_of(case)
+    ends = case.branch_ends[lines].ravel()
+    order = np.argsort(ends, kind="stable")
+    first, stop = np.searchsorted(ends[order], [bus, bus + 1])
+    picked = np.take(order, first + (which * (stop - first)).astype(int), mode="clip")
+    return np.where(stop > first, lines[picked // 2], NONE)
