@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from phasorguard.analysis.analyze import analyze
+from phasorguard.analysis.assess import assess
 from phasorguard.analysis.findings import Findings
 from phasorguard.core.files import PathLike
+from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
 from phasorguard.grid.bundled import bundled_case
 from phasorguard.grid.typical import with_random_dynamics
@@ -18,7 +21,16 @@ from phasorguard.simulate.events.ambient import Ambient, load_changes
 from phasorguard.simulate.events.grids import healthy_grid
 from phasorguard.simulate.events.scenes import Scene, integrate, record
 from phasorguard.simulate.pmu import Fleet
-from phasorguard.simulate.scenario import BusFault, Disturbance, Forcing, LineTrip, LoadStep
+from phasorguard.simulate.run import simulate_run
+from phasorguard.simulate.scenario import (
+    BusFault,
+    Disturbance,
+    Forcing,
+    LineTrip,
+    LoadStep,
+    Scenario,
+)
+from phasorguard.simulate.stability.solver import UNSTABLE_SPREAD_DEG
 
 SECONDS = 180
 STORY: list[Disturbance] = [
@@ -45,10 +57,11 @@ _MONITORED_LINES = (
     (26, 29),
 )
 _GRID_SEED = 3
+_FAULT_DURATIONS_S = (0.08, 0.12, 0.2, 0.3)
 
 
-def demo(out: PathLike, seed: int | None = None) -> Findings:
-    """Write `recording.csv` and `report.html` into the folder `out`."""
+def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[str, Any]]]:
+    """Write `recording.csv` and `report.html` into the folder `out`; return findings and verdicts."""
     seed = choose_seed(seed)
     fixed, rng = np.random.default_rng(_GRID_SEED), np.random.default_rng(seed)
     grid = healthy_grid(with_random_dynamics(bundled_case("ieee39"), fixed), 0.9, fixed)
@@ -68,5 +81,25 @@ def demo(out: PathLike, seed: int | None = None) -> Findings:
     path = Path(out) / "recording.csv"
     write_recording(record(grid, scene, results.voltage[0], rng), path)
     findings = analyze(replace(read(path), source=path.name), seed=seed)
-    write_report(findings, path.with_name("report.html"), NOTES)
-    return findings
+    verdicts = [_assessed(duration_s) for duration_s in _FAULT_DURATIONS_S]
+    write_report(findings, path.with_name("report.html"), NOTES, verdicts)
+    return findings, verdicts
+
+
+def _assessed(duration_s: float) -> dict[str, Any]:
+    """The verdict on a bolted fault from PMU frames, beside what the grid goes on to do."""
+    end_s = 1.01 + duration_s
+    run = simulate_run(
+        bundled_case("ieee39"), Scenario((BusFault(16, 1.01, end_s), LineTrip(16, 21, end_s))), 4
+    )
+    frames = np.stack([run.vm_pu, run.va_deg], axis=2)
+    recording = Recording(
+        run.time_s, tuple(f"Bus {bus}" for bus in run.buses), ("vm", "va"), frames, 30, 60
+    )
+    lost = run.max_spread_deg > UNSTABLE_SPREAD_DEG
+    return assess(recording).row(0, named=True) | {
+        "fault": f"Bolted, at bus 16 for {1000 * duration_s:.0f} ms",
+        "outcome": "lost synchronism"
+        if lost
+        else f"rotors swung {run.max_spread_deg:.0f} degrees apart and held",
+    }

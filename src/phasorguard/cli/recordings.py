@@ -120,11 +120,17 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path("demo"),
     seed: Seed = None,
 ) -> None:
-    """Simulate a grid with three events, analyse its PMU data, and write a report."""
+    """Simulate a grid with three events, analyse its PMU data, assess four faults, and write a report."""
     say(
         "Simulating three minutes of the IEEE 39-bus grid. The first run also compiles the simulator."
     )
     from phasorguard.demo import demo
 
-    _show_findings(demo(out, seed))
+    findings, verdicts = demo(out, seed)
+    _show_findings(findings)
+    show("")
+    rows = [
+        (one["fault"], one["verdict"], f"{one['p_stable']:.4f}", one["outcome"]) for one in verdicts
+    ]
+    show_table(["Fault", "Verdict within 100 ms", ">Chance of stability", "What happened"], rows)
     say(f"Wrote {out / 'report.html'} and {out / 'recording.csv'}")

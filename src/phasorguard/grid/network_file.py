@@ -1,6 +1,8 @@
 """Reads PSS/E RAW (versions 32 to 35) and MATPOWER files, through powerio."""
 
 import json
+import re
+from itertools import pairwise
 from bisect import bisect_left
 from io import StringIO
 from pathlib import Path
@@ -12,13 +14,18 @@ import powerio
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.grid.bundled import numbered_circuits
-from phasorguard.grid.case import Branch, Bus, Case, Generator, Load, Shunt
+from phasorguard.grid.case import Branch, Bus, Case, Generator, Load, Model, Shunt
 
 LARGEST_BYTES = 200 << 20
 SMALLEST_REACTANCE_PU = 1e-4
 """Given to closed switches and to lines of no impedance."""
 _FORMATS = {".raw": "psse", ".m": "matpower"}
 _HARMLESS_SECTIONS = ("ZONE", "OWNER", "INTER-AREA", "MULTI-SECTION", "AREA")
+_SECTIONS = (
+    "BUS", "LOAD", "FIXED SHUNT", "GENERATOR", "BRANCH", "TRANSFORMER", "AREA", "TWO-TERMINAL DC",
+    "VSC DC LINE", "IMPEDANCE CORRECTION", "MULTI-TERMINAL DC", "MULTI-SECTION LINE", "ZONE",
+    "INTER-AREA TRANSFER", "OWNER", "FACTS DEVICE", "SWITCHED SHUNT", "GNE", "INDUCTION MACHINE",
+)  # fmt: skip
 Record = dict[str, Any]
 
 
@@ -40,6 +47,8 @@ def read_network(path: PathLike, approximate: bool = False) -> Case:
         Bus(n, bus["kind"].upper() == "REF", bus["vm"] or 1.0, bus["va"]) for n, bus in live.items()
     ]
     branches = [_branch(item) for item in in_service("branches")]
+    loops = [branch for branch in branches if branch.from_bus == branch.to_bus]
+    branches = [branch for branch in branches if branch.from_bus != branch.to_bus]
     if data["source_format"] != "psse":
         branches = list(numbered_circuits(branches))
     branches += [
@@ -49,18 +58,25 @@ def read_network(path: PathLike, approximate: bool = False) -> Case:
     shunts = [
         Shunt(item["bus"], complex(item["g"], item["b"]) / base) for item in in_service("shunts")
     ]
+    # All that a branch from a bus to itself adds is its charging.
+    shunts += [Shunt(loop.from_bus, loop.from_shunt + loop.to_shunt) for loop in loops]
     for item in in_service("transformers_3w"):
-        star = Bus(
-            max(bus.number for bus in buses) + 1,
-            False,
-            item["star_vm"] or 1.0,
-            item["star_va"],
-            internal=True,
-        )
-        if windings := [leg for leg in _star_legs(item, star.number) if leg.from_bus in live]:
-            buses.append(star)
+        star = max(bus.number for bus in buses) + 1
+        if windings := [leg for leg in _star_legs(item, star) if leg.from_bus in live]:
+            # The stored star voltage is often stale, and a stiff leg makes that a poor start.
+            stiffest = min(windings, key=lambda leg: abs(leg.x))
+            near = live[stiffest.from_bus]
+            buses.append(
+                Bus(
+                    star,
+                    False,
+                    (near["vm"] or 1.0) / stiffest.tap,
+                    near["va"] - stiffest.shift_deg,
+                    internal=True,
+                )
+            )
             branches += windings
-            shunts.append(Shunt(star.number, complex(item["mag_g"], item["mag_b"])))
+            shunts.append(Shunt(star, complex(item["mag_g"], item["mag_b"])))
     loads = [_load(item, base) for item in in_service("loads")]
     converters = {
         kind: len(in_service(kind)) for kind in ("hvdc", "static_var_compensators", "storage")
@@ -88,6 +104,15 @@ def read_network(path: PathLike, approximate: bool = False) -> Case:
         raise InputError(
             f"{path} has no generators or no branches in service: the file may be truncated"
         )
+    for bus in buses:
+        if bus.slack and not any(machine.bus == bus.number for machine in generators):
+            infinite = Model("GENCLS", (0.0, 0.0))
+            generators.append(
+                Generator(bus.number, 0, bus.vm, base, 1j * SMALLEST_REACTANCE_PU, (infinite,))
+            )
+            notes.append(
+                f"slack bus {bus.number} has no generator in service and became an infinite bus"
+            )
     return Case(
         str(path), tuple(buses), tuple(branches), tuple(generators), tuple(loads), tuple(shunts),
         base, data["base_frequency"], tuple(notes),
@@ -100,6 +125,8 @@ def _parse(path: Path) -> tuple[Record, list[str]]:
     if path.stat().st_size > LARGEST_BYTES:
         raise InputError(f"{path} is over {LARGEST_BYTES >> 20} MB: give a smaller equivalent")
     lines = path.read_text("utf-8-sig", "replace").splitlines(keepends=True)
+    if path.suffix.lower() == ".raw":
+        _name_sections(lines)
 
     def parse(count: int) -> Any:
         return powerio.parse(StringIO("".join(lines[:count])), format=_FORMATS[path.suffix.lower()])
@@ -110,10 +137,15 @@ def _parse(path: Path) -> tuple[Record, list[str]]:
         reason = str(error)
 
         def fails_alike(count: int) -> bool:
-            try:
-                parse(count)
-            except powerio.PowerIOError as shorter:
-                return str(shorter) == reason
+            # A start that ends inside a record of several lines fails for its own reason.
+            for whole in range(count, max(count - 6, 0), -1):
+                try:
+                    parse(whole)
+                except powerio.PowerIOError as shorter:
+                    if str(shorter) == reason:
+                        return True
+                else:
+                    break
             return False
 
         # powerio does not say where; the shortest start of the file that fails alike does.
@@ -128,6 +160,24 @@ def _parse(path: Path) -> tuple[Record, list[str]]:
         and not any(name in diagnostic.message for name in _HARMLESS_SECTIONS)
     ]
     return json.loads(powerio.serialize(module).text)["value"]["data"], notes
+
+
+def _name_sections(lines: list[str]) -> None:
+    """powerio finds a section by the comment on the 0 before it, which PSS/E does not require."""
+    ends = [k for k, line in enumerate(lines) if k > 2 and line.split("/")[0].strip() == "0"]
+    if all("BEGIN" in lines[k].upper() for k in ends[:5]):
+        return
+    heading = next((line for line in lines if not line.startswith("@")), "")
+    version = [*re.split(r"[,\s]+", heading.split("/")[0].strip()), "", ""][2]
+    sections = list(_SECTIONS)
+    if version in ("34", "35"):
+        sections.insert(sections.index("TRANSFORMER"), "SYSTEM SWITCHING DEVICE")
+        if ends and not any(
+            line.lstrip()[:1].isdigit() for line in lines[lines.index(heading) + 3 : ends[0]]
+        ):
+            sections.insert(0, "SYSTEM-WIDE")
+    for k, (ended, begun) in zip(ends, pairwise(sections), strict=False):
+        lines[k] = f"0 / END OF {ended} DATA, BEGIN {begun} DATA\n"
 
 
 def _branch(item: Record) -> Branch:
@@ -196,8 +246,10 @@ def _generators(data: Record, buses: dict[int, Record]) -> dict[str, Generator]:
             continue
         seen[item["bus"]] += 1
         own = extras.get(item["uid"], {})
-        # A solved case stores the terminal voltage that satisfies a remote set point.
-        v_set = item["vg"] if item.get("regulated_bus") in (None, item["bus"]) else bus["vm"]
+        # A solved case stores the terminal voltage that meets a remote set point, or a limit.
+        remote = item.get("regulated_bus") not in (None, item["bus"])
+        limited = item["qg"] in (item["qmin"], item["qmax"]) and bus["vm"] != 1
+        v_set = bus["vm"] if remote or limited else item["vg"]
         generators[item["uid"]] = Generator(
             item["bus"],
             item["pg"] / base,

@@ -25,7 +25,7 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 def _phasor(kind: str, part: str) -> str:
-    return rf"(?:{kind}){_GAP}(?:phasor{_GAP})?(?:{_PHASE}{_GAP})??(?:{part})"
+    return rf"(?:{kind}){_GAP}(?:phasor{_GAP})?(?:{_PHASE}{_GAP})?(?:{part})"
 
 
 _UNUSED = _word(

@@ -168,9 +168,9 @@ def _read_text(source: str, raw: bytes) -> Table:
     width = widths.most_common(1)[0][0]
     if width > MOST_COLUMNS:
         raise InputError(f"{source} has over {MOST_COLUMNS:,} columns: split it by PMU")
-    first = next(
-        k for k, cells in enumerate(rows) if _is_data(cells) and not _is_title(cells, width)
-    )
+    # Above the header, a lone number is a title; below it, a row that is otherwise empty.
+    named = next((k for k, cells in enumerate(rows) if not _is_title(cells, width)), 0)
+    first = next((k for k, cells in enumerate(rows) if k >= named and _is_data(cells)), 0)
     header = [
         (cells + [""] * width)[:width] for cells in rows[:first] if not _is_title(cells, width)
     ]

@@ -96,7 +96,9 @@ def _with_models(case: Case, records: list[Record], dyr: PathLike, approximate: 
         notes.append(
             f"{idle} records of {dyr} are for machines that are not in service in the network"
         )
-    generators = tuple(replace(m, models=tuple(models[str(m.bus), m.id])) for m in case.generators)
+    generators = tuple(
+        replace(m, models=tuple(models[str(m.bus), m.id]) or m.models) for m in case.generators
+    )
     return replace(case, generators=generators, notes=tuple(notes))
 
 

@@ -1,0 +1,198 @@
+"""The simulator beside TOPS and ANDES: processor time a case on one core, set-up included.
+
+pip install tops andes
+PHASORGUARD_REFERENCE_DATA=... OMP_NUM_THREADS=1 python benchmarks/simulator.py
+"""
+
+import os
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import andes
+import numpy as np
+import polars as pl
+from tops.dynamic import PowerSystemModel
+from tops.solvers import ModifiedEulerDAE
+
+import phasorguard as pg
+from phasorguard.grid.case import Model
+from phasorguard.simulate.stability.faults import default_faults
+from phasorguard.simulate.stability.scenario_file import read_scenarios
+from phasorguard.simulate.stability.solver import FaultSolver
+
+DATA = Path(os.environ["PHASORGUARD_REFERENCE_DATA"])
+CASES = DATA / "reference/andes/ieee39_cases.csv"
+TOPS_STEP_S = 1 / 60
+MACHINE = {"T_d0_t": 6, "T_d0_st": 0.05, "T_q0_t": 1, "T_q0_st": 0.06}
+EXCITER = {"T_a": 2, "T_b": 10, "K": 100, "T_e": 0.1, "E_min": -5, "E_max": 5}
+GOVERNOR = {"R": 0.05, "T_1": 0.3, "V_max": 2, "V_min": 0, "T_2": 2, "T_3": 7, "D_t": 0}
+
+
+def detailed(case):
+    """Sixth-order machines with SEXS and TGOV1, rated so that X'd is 0.3."""
+    generators = []
+    for one in case.generators:
+        rating = 100 * 0.3 / one.source_z.imag
+        inertia = one.models[0].parameters[0] * 100 / rating
+        models = (
+            Model("GENROU", (*MACHINE.values(), inertia, 0, 1.8, 1.7, 0.3, 0.5, 0.25, 0.15, 0, 0)),
+            Model("SEXS", (EXCITER["T_a"] / EXCITER["T_b"], *list(EXCITER.values())[1:])),
+            Model("TGOV1", tuple(GOVERNOR.values())),
+        )
+        generators.append(replace(one, base_mva=rating, models=models))
+    return replace(case, generators=tuple(generators))
+
+
+def tops_model(case, scale):
+    def table(rows):
+        return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+    def machine(one):
+        row = {"name": str(one.bus), "bus": str(one.bus), "S_n": one.base_mva, "V_n": 345.0}
+        row |= {"P": 100 * scale * one.p, "V": one.v_set, "D": 0.0}
+        names, values = (
+            ("X_d", "X_q", "X_d_t", "X_q_t", "X_d_st", "X_q_st"),
+            one.models[0].parameters,
+        )
+        if len(one.models) == 1:
+            return (
+                row
+                | {"H": values[0]}
+                | dict.fromkeys(names, one.source_z.imag)
+                | dict.fromkeys(MACHINE, 1e6)
+            )
+        return (
+            row
+            | {"H": values[4]}
+            | dict(zip(names, (*values[6:11], values[10]), strict=True))
+            | MACHINE
+        )
+
+    def ends(k, branch):
+        return {
+            "name": f"b{k}",
+            "from_bus": str(branch.from_bus),
+            "to_bus": str(branch.to_bus),
+            "R": float(branch.r),
+            "X": branch.x,
+        }
+
+    numbered = list(enumerate(case.branches))
+    line = {"length": 1.0, "S_n": 100.0, "V_n": 345.0, "unit": "p.u."}
+    model = {
+        "base_mva": 100,
+        "f": 60,
+        "slack_bus": "31",
+        "buses": table([{"name": str(bus.number), "V_n": 345.0} for bus in case.buses]),
+        "lines": table([ends(k, b) | line | {"B": b.b} for k, b in numbered if not b.transformer]),
+        "transformers": table([ends(k, b) | {"S_n": 100.0, "ratio_from": 1 / b.tap} for k, b in numbered if b.transformer]),
+        "loads": table([
+            {"name": str(one.bus), "bus": str(one.bus), "P": 100 * scale * one.power.real, "Q": 100 * scale * one.power.imag, "model": "Z"}
+            for one in case.loads
+        ]),
+        "generators": {"GEN": table([machine(one) for one in case.generators])},
+    }  # fmt: skip
+    if len(case.generators[0].models) > 1:
+        for group, name, values in (("avr", "SEXS", EXCITER), ("gov", "TGOV1", GOVERNOR)):
+            model[group] = {
+                name: table(
+                    [
+                        {"name": f"{name}{one.bus}", "gen": str(one.bus)} | values
+                        for one in case.generators
+                    ]
+                )
+            }
+    return model
+
+
+def tops_is_stable(case, fault):
+    system = PowerSystemModel(tops_model(case, fault["load_scale"]))
+    system.init_dyn_sim()
+    solver = ModifiedEulerDAE(
+        system.state_derivatives, system.solve_algebraic, 0, system.x0.copy(), 4, dt=TOPS_STEP_S
+    )
+    bus = int(fault["bus"])
+    for faulted, end_s in ((True, fault["duration_s"]), (False, 3 - fault["start_s"])):
+        system.y_bus_red_mod[bus, bus] = faulted / fault["impedance"]
+        if not faulted and fault["trip"] >= 0:
+            system.lines["Line"].event(system, f"b{fault['trip']}", "disconnect")
+        solver.v[:] = system.solve_algebraic(solver.t, solver.x)
+        steps = int(np.ceil((end_s - solver.t) / TOPS_STEP_S))
+        solver.dt = (end_s - solver.t) / steps
+        for _ in range(steps):
+            solver.step()
+            if np.ptp(system.gen["GEN"].angle(solver.x, solver.v)) > 2 * np.pi:
+                return False
+    return True
+
+
+def andes_is_stable(raw, dyr, bus):
+    system = andes.load(
+        str(raw), addfile=str(dyr), setup=False, no_output=True, default_config=True
+    )
+    system.add("Fault", {"bus": bus, "tf": 0.1, "tc": 0.2, "xf": 0.02})
+    system.setup()
+    system.PFlow.run()
+    system.TDS.config.tf, system.TDS.config.no_tqdm = 3, 1
+    return system.TDS.run()
+
+
+def seconds_each(function, count):
+    began = time.process_time()
+    result = function()
+    return (time.process_time() - began) / count, np.array(result)
+
+
+def compare(title, case, faults, peer):
+    solver = FaultSolver(case)
+    solver.solve(faults)
+    peer(faults[0])
+    # Each timing solves the same cases afresh, with a power flow for every operating point.
+    ours, stable = min(
+        (seconds_each(lambda: solver.solve(faults).stable, len(faults)) for _ in range(5)),
+        key=lambda r: r[0],
+    )
+    theirs, agreed = seconds_each(lambda: [peer(fault) for fault in faults], len(faults))
+    print(
+        f"| {title} | {1e6 * ours:.0f} µs | {1000 * theirs:.0f} ms | {theirs / ours:,.0f} | {(stable == agreed).sum()} of {len(faults)} |",
+        flush=True,
+    )
+
+
+def main():
+    warnings.simplefilter("ignore")
+    andes.config_logger(50)
+    classical = pg.load_case("ieee39")
+    faults = read_scenarios(CASES, classical)
+    for title, case in (("classical", classical), ("GENROU, SEXS, TGOV1", detailed(classical))):
+        compare(
+            f"IEEE 39, {title} | TOPS",
+            case,
+            faults,
+            lambda fault, case=case: tops_is_stable(case, fault),
+        )
+    raw, dyr = DATA / "grids/npcc/npcc.raw", DATA / "grids/npcc/npcc_full.dyr"
+    npcc, faults = pg.load_case(raw, dyr), default_faults(8)
+    # ANDES often fails to converge on bolted faults, so these have a reactance.
+    faults["bus"], faults["duration_s"], faults["impedance"] = np.arange(1, 140, 18), 0.1, 0.02j
+    faults["load_scale"] += 1e-12 * np.arange(8)
+    compare(
+        "NPCC, detailed | ANDES",
+        npcc,
+        faults,
+        lambda fault: andes_is_stable(raw, dyr, int(npcc.bus_numbers[fault["bus"]])),
+    )
+    walls = {1: [], 2: []}
+    for workers in [1, 2] * 3:
+        began = time.perf_counter()
+        pg.simulate_stability(classical, 80_000, seed=0, workers=workers).select(pl.len()).collect()
+        walls[workers].append(time.perf_counter() - began)
+    print(
+        f"80,000 cases into a table: {min(walls[1]):.2f} s on one core, {min(walls[2]):.2f} s on two ({min(walls[1]) / min(walls[2]):.2f} times)"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+
+import phasorguard as pg
+from phasorguard.grid.network_file import read_network
+
+RAW = """0, 100.00, 33, 0, 0, 50.00 / three buses
+title
+subtitle
+1,'A',230.0,3,1,1,1,1.02,0.0
+2,'B',230.0,2,1,1,1,1.01,0.0
+3,'C',115.0,1,1,1,1,1.0,0.0
+0 / loads
+3,'1',1,1,1,100.0,20.0,10.0,3.0,20.0,-7.0,1,1
+3,'2',0,1,1,999.0,0.0,0.0,0.0,0.0,0.0,1,1
+0 / shunts
+0 / generators
+1,'1',50,0,999,-999,1.02,0,200,0,0.3,0,0,1,1,100,999,0
+2,'A',30,0,999,-999,1.01,0,100,0,0.25,0,0,1,1,100,999,0
+2,'B',40,0,999,-999,1.01,0,100,0,0.2,0,0,1,1,100,999,0
+2,'C',77,0,999,-999,1.01,0,100,0,0.2,0,0,1,0,100,999,0
+0 / branches
+1,2,'1',0.01,0.1,0.02,0,0,0,0,0,0,0,1
+1,2,'2',0.01,0.2,0.02,0,0,0,0,0,0,0,1
+0 / transformers
+1,2,3,'1',1,2,1,0,0,2,'T',1
+0,0.2,200,0,0.3,200,0,0.1,50,1,0
+1.0,230,0,0,0,0,0,0,1.1,0.9,1.1,0.9,33,0,0,0
+1.0,230,0,0,0,0,0,0,1.1,0.9,1.1,0.9,33,0,0,0
+1.0,115,0,0,0,0,0,0,1.1,0.9,1.1,0.9,33,0,0,0
+0 / areas
+"""
+DYR = "1 'GENCLS' 1 0 0 /\n2,'GENCLS','A',\n 0.4D+01, 0 / a comment\n2 'gencls' b 3 0/\n2 'GENCLS' C 3 0 /\n"
+MATPOWER = """function mpc = two
+mpc.version = '2';
+mpc.baseMVA = 100;
+mpc.bus = [1 3 0 0 0 0 1 1 0 230 1 1.1 0.9; 2 2 150 30 0 10 1 1 0 230 1 1.1 0.9];
+mpc.gen = [1 0 0 99 -99 1 100 1 200 0; 2 50 0 99 -99 1 100 1 200 0];
+mpc.branch = [1 2 0 0.2 0 0 0 0 0 0 1 -360 360; 1 2 0 0.2 0 0 0 0 0 0 1 -360 360];
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(raw=RAW, dyr=DYR, **options):
+        (tmp_path / "grid.raw").write_text(raw)
+        (tmp_path / "grid.dyr").write_text(dyr)
+        return pg.load_case(tmp_path / "grid.raw", tmp_path / "grid.dyr", **options)
+
+    return load
+
+
+def test_a_raw_file_with_its_dynamics(load):
+    case = load()
+    assert [(m.id, m.source_z, m.models[0].parameters[0]) for m in case.generators] == [
+        ("1", 0.3j, 0),
+        ("A", 0.25j, 4),
+        ("B", 0.2j, 3),
+    ]
+    assert case.nominal_hz == 50
+    assert case.bus_load[:, 2] == pytest.approx([1 + 0.2j, 0.1 + 0.03j, 0.2 + 0.07j])
+    # Winding-to-winding reactances of 0.1, 0.15 and 0.2 on the system base.
+    assert [branch.x for branch in case.branches[2:]] == pytest.approx([0.075, 0.025, 0.125])
+    run = pg.simulate_run(
+        case, pg.Scenario((pg.GeneratorTrip(2, 0.5, "b"), pg.LineTrip(2, 1, 0.5, "2"))), 1
+    )
+    assert run.to_frame().columns[:4] == ["time_s", "vm_1", "vm_2", "vm_3"]
+    assert np.isnan(run.speed_pu[-1]).tolist() == [False, False, True]
+
+
+def test_an_ambiguous_trip_lists_the_choices(load):
+    with pytest.raises(pg.InputError, match="by its id: A, B"):
+        pg.simulate_run(load(), pg.Scenario((pg.GeneratorTrip(2, 0.5),)))
+
+
+def test_matpower_runs_with_typical_machines_only_on_request(tmp_path):
+    path = tmp_path / "two.m"
+    path.write_text(MATPOWER)
+    with pytest.raises(pg.InputError, match="--typical"):
+        pg.load_case(path)
+    case = pg.load_case(path, typical=True)
+    assert [branch.circuit for branch in case.branches] == ["1", "2"]
+    assert pg.simulate_run(case, seconds=1).va_deg[-1, 1] == pytest.approx(
+        -np.degrees(np.arcsin(0.1))
+    )
+
+
+def test_unsupported_models_are_all_counted(load):
+    dyr = DYR + "2 'GGOV1' A 1 /\n2 'GGOV1' B 1 /\n2 'ESST4B' A 1 /\n"
+    with pytest.raises(pg.InputError, match=r"GGOV1 \(2\), ESST4B \(1\).*--approximate"):
+        load(dyr=dyr)
+    assert "GGOV1 (2)" in " ".join(load(dyr=dyr, approximate=True).notes)
+
+
+def test_a_converter_becomes_a_negative_load_at_the_same_operating_point(load):
+    netted = load(dyr=DYR.replace("'gencls' b 3 0", "'REGCA1' b 3 0"), approximate=True)
+    assert len(netted.generators) == 2
+    assert pg.power_flow(netted).voltage == pytest.approx(pg.power_flow(load()).voltage)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"raw": RAW.replace("1,2,'2',0.01", "1,2,'2',abc")}, "grid.raw, line 18"),
+        ({"raw": RAW.replace("1,2,'2'", "1,9,'2'")}, "grid.raw, line 18.*bus 9"),
+        ({"raw": RAW[:200]}, "truncated"),
+        ({"dyr": DYR.replace("b 3 0", "b 3 x")}, "grid.dyr, line 4: 'x'"),
+        ({"dyr": DYR.replace("b 3 0", "b 3")}, "line 4: GENCLS takes 2 values"),
+        ({"dyr": DYR + "2 'SEXS' A 0.1"}, "line 6.*no closing /"),
+        ({"dyr": DYR + DYR}, "line 6.*already has a machine"),
+        ({"dyr": "1 'GENCLS' 1 0 0 /"}, "2 of 3 generators have no machine model"),
+    ],
+)
+def test_a_bad_record_is_named(load, files, message):
+    with pytest.raises(pg.InputError, match=message):
+        load(**files)
+
+
+def test_every_reference_raw_file_loads_and_solves(reference):
+    paths = [path for path in (reference / "grids").glob("*/*") if path.suffix.lower() == ".raw"]
+    assert len(paths) >= 14
+    assert [path.name for path in paths if not pg.power_flow(read_network(path)).converged[0]] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "activsg2000/ACTIVSg2000.RAW",
+        "wecc179/wecc.raw",
+        "npcc/npcc.raw",
+    ],
+)
+def test_solved_files_keep_their_stored_voltages(reference, name):
+    case = read_network(reference / "grids" / name)
+    assert np.abs(pg.power_flow(case).voltage[0]) == pytest.approx(
+        [bus.vm for bus in case.buses], abs=2e-3
+    )
