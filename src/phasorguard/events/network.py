@@ -52,7 +52,7 @@ class PmuEncoder(nn.Module):
             nn.ReLU(),
         )
         self.shape, self.change = (nn.Linear(channels * PATCH_FRAMES, width) for _ in range(2))
-        self.gaps = nn.Linear(channels, width, bias=False)
+        self.physical = nn.Linear(5 * channels, width, bias=False)
         self.conditioning = nn.Linear(summary_width, 3 * width)
         self.near, self.far = nn.Linear(3 * width, width), nn.Linear(3 * width, width)
 
@@ -72,13 +72,28 @@ class PmuEncoder(nn.Module):
         ]
         summary = self.summary(torch.cat(facts, dim=-1).flatten(2))
         gain, first_bias, second_bias = self.conditioning(summary)[:, :, None].chunk(3, dim=-1)
-        missing = 1 - mask.unflatten(-1, (-1, PATCH_FRAMES)).mean(dim=-1).transpose(2, 3)
         tokens = self.shape(_patches(shape)) + self.change(
             _patches(_compressed(change / roughness))
         )
-        tokens = torch.relu((tokens + self.gaps(missing)) * (1 + gain) + first_bias)
+        tokens = torch.relu(
+            (tokens + self.physical(_in_physical_units(shape, change, mask, scale))) * (1 + gain)
+            + first_bias
+        )
         tokens = tokens + torch.relu(self.near(_with_neighbours(tokens, 1)) + second_bias)
         return torch.relu(self.far(_with_neighbours(tokens, 2)) + tokens), summary
+
+
+def _in_physical_units(shape: Tensor, change: Tensor, mask: Tensor, scale: Tensor) -> Tensor:
+    """For each patch: how far each trace has moved, by sizes that do not depend on the window."""
+    level, there, sharpest = (
+        trace.unflatten(-1, (-1, PATCH_FRAMES)) for trace in (shape, mask, change.abs())
+    )
+    there, deviation = there.mean(dim=-1), torch.exp(scale)[..., None]
+    level = level.sum(dim=-1) * deviation / (PATCH_FRAMES * there).clamp(min=1)
+    step = pad((level[..., 1:] - level[..., :-1]) * there[..., 1:] * there[..., :-1], (1, 0))
+    moves = [level / 60, step / 15, sharpest.amax(dim=-1) * deviation / 15]
+    facts = [0.7 * move.sign() * torch.log(1 + move.abs()) for move in moves]
+    return torch.cat([*facts, torch.tanh(level / 200), 1 - there], dim=2).transpose(2, 3)
 
 
 def _patches(traces: Tensor) -> Tensor:

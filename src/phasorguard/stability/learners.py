@@ -21,7 +21,7 @@ from phasorguard.stability.table import Cases
 from phasorguard.stability.transformer import Transformer
 
 LEARNERS = (*NETWORKS, "svm", "lightgbm")
-EPOCHS = 30
+EPOCHS = 24
 _BATCH = 256
 _TREES_PER_EPOCH = 10
 Report = Callable[[int, float], None]

@@ -105,7 +105,7 @@ def load_changes(grid: Grid, ambient: Ambient, ticks: int, rng: np.random.Genera
 
 def turbine_ripple(case: Case, rng: np.random.Generator) -> list[Disturbance]:
     """Noise in the machines' torque, and the faint steady oscillations that every grid carries."""
-    machines, usual = case.generators, log_uniform(rng, 1e-5, 5e-4)
+    machines, usual = case.generators, log_uniform(rng, 2e-5, 6e-4)
     ripple: list[Disturbance] = [
         ShaftNoise(
             machines[k].bus,
@@ -115,8 +115,8 @@ def turbine_ripple(case: Case, rng: np.random.Generator) -> list[Disturbance]:
         )
         for k in rng.permutation(len(machines))[:MOST_NOISY_MACHINES]
     ]
-    for k in rng.integers(len(machines), size=rng.poisson(0.6)):
-        frequency_hz, amplitude = log_uniform(rng, 0.3, 6), usual * log_uniform(rng, 0.3, 2)
+    for k in rng.integers(len(machines), size=rng.poisson(1.0)):
+        frequency_hz, amplitude = log_uniform(rng, 0.3, 6), log_uniform(rng, 5e-5, 2e-3)
         ripple.append(
             Forcing(machines[k].bus, "shaft", frequency_hz, amplitude, 0, id=machines[k].id)
         )

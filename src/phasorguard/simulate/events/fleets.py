@@ -72,7 +72,10 @@ def add_bad_data(
             for name in ("va", "ia"):
                 values[name][span] += slip_deg
         elif fault == "spike":
-            times = start + np.arange(1 + weighted(rng, np.array([0.7, 0.22, 0.08])))
+            # A concentrator spoils single frames; only a device spoils several in a row.
+            times = start + np.arange(
+                1 + (hit.sum() == 1) * weighted(rng, np.array([0.7, 0.22, 0.08]))
+            )
             names = pick(rng, {(name,): 1.0 for name in REPORTED} | {REPORTED: 1.5, ("vm",): 2.0})
             _spike(values, names, hit, times[times < frames], rng)
         else:

@@ -44,9 +44,22 @@ class Effect:
             return cls(
                 cause, time_s, uniform_filter1d(common, second)[None] / ambient_hz, ambient_hz
             )
-        if cause.kind == "voltage" and exists[:, V].any():
-            exists = exists & (np.arange(exists.shape[1]) == V)
-        return cls(cause, time_s, change[exists] / ambient[exists][:, None], ambient_hz)
+        channels = (
+            [V]
+            if cause.kind == "voltage" and exists[:, V].any()
+            else np.flatnonzero(exists.any(axis=0))
+        )
+        # In each channel, the PMU that the event moves most: the one whose size a finding reports.
+        worst = np.where(exists, np.ptp(change, axis=-1), -1).argmax(axis=0)[channels]
+        return cls(
+            cause, time_s, change[worst, channels] / ambient[worst, channels, None], ambient_hz
+        )
+
+    @property
+    def lasting_hz(self) -> float:
+        """Of a frequency effect: the deviation 10 s after the onset, or 0 if half has gone by then."""
+        later = abs(self.change[0, np.searchsorted(self.time_s[:-1], self.cause.onset_s + 10)])
+        return float(later * self.ambient_hz) if later > 0.5 * self.size() else 0.0
 
     def size(self, start_s: float = -np.inf, end_s: float = np.inf) -> float:
         """The peak between two times: a step's height, or half of an oscillation's swing."""

@@ -1,12 +1,12 @@
 """Simulated recordings: ambient load, events brought to a drawn size, and imperfect PMUs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from phasorguard.core.recording import Recording
-from phasorguard.core.windows import WINDOW_S
+from phasorguard.core.windows import WINDOW_S, F
 from phasorguard.prepare.channels import power_voltage_frequency
 from phasorguard.simulate.engine.schedule import Results
 from phasorguard.simulate.events import causes
@@ -22,12 +22,12 @@ from phasorguard.simulate.timeline import build_batch
 
 WARM_UP_S, FIRST_ONSET_S, LENGTH_S = 5, 17, 41
 SMALL_SIZE = 5.0
-_SMALL_SHARE = {"voltage": 0.52, "frequency": 0.9, "oscillation": 0.36}
+_SMALL_SHARE = {"voltage": 0.52, "frequency": 0.9, "oscillation": 0.35}
 """Of scalable causes; set so that a third of all event windows come out under SMALL_SIZE."""
 _MIXES = {
     (): 0.08,
-    ("voltage",): 0.25,
-    ("frequency",): 0.25,
+    ("voltage",): 0.28,
+    ("frequency",): 0.22,
     ("oscillation",): 0.26,
     ("oscillation", "voltage"): 0.09,
     ("oscillation", "frequency"): 0.03,
@@ -157,30 +157,47 @@ def _bring_to_size(
     rate = int(grid.case.nominal_hz)
     ticks = range(FIRST_ONSET_S * rate, LENGTH_S * rate)
 
-    def alone(strengths: Sequence[float]) -> tuple[list, list[Effect], Results, np.ndarray]:
+    def alone(strengths: Sequence[float]) -> tuple[list[list[Disturbance]], Results, np.ndarray]:
         cases = [cause.disturbances(s) for (_, cause, _), s in zip(planned, strengths, strict=True)]
-        results, held = integrate(grid, cases, ticks)
-        effects = []
-        for (scene, cause, ambient), voltage in zip(planned, results.voltage, strict=True):
-            traces = _channels(grid, scene.fleet, measure(grid.case, scene.fleet, voltage))
-            time_s = np.array(ticks[:: scene.fleet.cycles_per_frame]) / rate
-            effects.append(Effect.of(cause, time_s, traces, ambient))
-        return cases, effects, results, held
+        return cases, *integrate(grid, cases, ticks)
 
-    _, trials, results, _ = alone([_TRIAL_STRENGTH] * len(planned))
-    strengths = [
-        _strength(trial, voltage, rotor[:, 1::2], rng)
-        for trial, voltage, rotor in zip(trials, results.voltage, results.rotor, strict=True)
-    ]
-    cases, effects, _, held = alone(strengths)
-    for (scene, cause, _), disturbances, effect, kept in zip(
-        planned, cases, effects, held, strict=True
-    ):
-        deviation_hz = effect.size() * effect.ambient_hz
-        low, high = FREQUENCY_RANGE_HZ
-        if kept and (cause.kind != "frequency" or 0.9 * low <= deviation_hz <= 1.2 * high):
-            scene.disturbances += disturbances
-            scene.effects.append(effect)
+    def effects(k: int, results: Results, *more: str) -> list[Effect]:
+        scene, cause, ambient = planned[k]
+        traces = _channels(grid, scene.fleet, measure(grid.case, scene.fleet, results.voltage[k]))
+        time_s = np.array(ticks[:: scene.fleet.cycles_per_frame]) / rate
+        return [
+            Effect.of(replace(cause, kind=kind), time_s, traces, ambient)
+            for kind in (cause.kind, *more)
+        ]
+
+    _, trials, _ = alone([_TRIAL_STRENGTH] * len(planned))
+    cases, results, held = alone(
+        [
+            _strength(*effects(k, trials), trials.voltage[k], trials.rotor[k, :, 1::2], rng)
+            for k in range(len(planned))
+        ]
+    )
+    low, high = FREQUENCY_RANGE_HZ
+    for k in np.flatnonzero(held):
+        scene, cause, ambient = planned[k]
+        # Switching that sheds enough load to move the frequency for good is a frequency event too.
+        may_shed = cause.kind == "voltage" and bool(np.isfinite(ambient[:, F]).any())
+        effect, *shedding = effects(k, results, *["frequency"] * may_shed)
+        if (
+            cause.kind == "frequency"
+            and not 0.9 * low <= effect.size() * effect.ambient_hz <= 1.2 * high
+        ):
+            continue
+        if cause.kind == "oscillation" or _settles(results.rotor[k, :, 1::2], rate):
+            scene.disturbances += cases[k]
+            scene.effects += [effect, *(side for side in shedding if side.lasting_hz >= low)]
+
+
+def _settles(speed: np.ndarray, rate: int) -> bool:
+    """Whether the swings die away. If not, the event left the grid in a state that has no one label."""
+    running = speed[:, speed[-1] != speed[-2]]
+    swing = running - running.mean(axis=1, keepdims=True) if running.size else speed
+    return bool(np.ptp(swing[-4 * rate :], axis=0).max() <= 0.7 * np.ptp(swing, axis=0).max())
 
 
 def _strength(

@@ -21,7 +21,7 @@ from phasorguard.simulate.events.grids import Split, random_grid
 from phasorguard.simulate.events.scenes import LENGTH_S, WARM_UP_S, Scene, event_scenes
 
 SCENES_PER_BLOCK = 16
-PMU_COUNTS = {1: 20, 2: 10, 3: 10, 4: 10, 6: 12, 8: 11, 12: 10, 16: 7, 24: 5, 41: 3.5, 64: 1.5}
+PMU_COUNTS = {1: 20, 2: 10, 3: 10, 4: 10, 6: 12, 8: 11, 12: 10, 16: 7, 24: 5, 41: 4, 64: 2.5}
 _AFTER_ONSET_SHARE = {"voltage": 0.18, "frequency": 0.22, "oscillation": 0.55}
 """The windows that start after the onset; in the others it falls anywhere."""
 
@@ -80,8 +80,8 @@ def _label(scene: Scene, start_s: float) -> tuple[np.ndarray, np.ndarray]:
     """Each kind's onset and size in the window, NaN where it is absent."""
     onset_s, size = np.full((2, len(KINDS)), np.nan)
     for effect in scene.effects:
-        if effect.is_in(start_s):
-            kind = KINDS.index(effect.cause.kind)
+        kind = KINDS.index(effect.cause.kind)
+        if effect.is_in(start_s) and not effect.size(start_s, start_s + WINDOW_S) < size[kind]:
             onset_s[kind] = effect.cause.onset_s - start_s
             size[kind] = effect.size(start_s, start_s + WINDOW_S)
     return onset_s, size
