@@ -71,7 +71,8 @@ def main():
     }
     for name, own in real.items():
         print(
-            f"{name}: {((own >= low) & (own <= high)).mean():.0%} of its spectrum is inside the simulated band"
+            f"{name}: {((own >= low) & (own <= high)).mean():.0%} of its spectrum is inside the "
+            "simulated band"
         )
     figure = Figure(figsize=(12, 3.4))
     for k, axes in enumerate(figure.subplots(1, 4)):

@@ -74,7 +74,8 @@ def main():
     six = pg.read("6min.csv")
     print(f"pg.analyze: {360 / fastest(lambda: pg.analyze(six)):.0f} times real time")
     print(
-        f"pg.read {fastest(lambda: pg.read('60min.csv')):.2f} s, pandas.read_csv {fastest(lambda: pd.read_csv('60min.csv')):.2f} s"
+        f"pg.read {fastest(lambda: pg.read('60min.csv')):.2f} s, pandas.read_csv "
+        f"{fastest(lambda: pd.read_csv('60min.csv')):.2f} s"
     )
     run("--help")
     run("demo --out first", NUMBA_CACHE_DIR="empty")

@@ -16,7 +16,8 @@ RADIUS = 0.07
 
 
 def numpy_forward(x, y, radius):
-    """It keeps only the pairs of unlike samples that are still neighbours, which is most of the trick."""
+    """It keeps only the pairs of unlike samples that are still neighbours, which is most of the
+    trick."""
     reach, columns = np.float32(radius) ** 2, np.ascontiguousarray(x.T)
     one, other = (
         pair.ravel() for pair in np.meshgrid(np.flatnonzero(y), np.flatnonzero(~y), indexing="ij")
@@ -59,8 +60,9 @@ def main():
         began, processor = time.perf_counter(), time.process_time()
         results.append(select())
         print(
-            f"{name}: {time.perf_counter() - began:.2f} s ({time.process_time() - processor:.2f} s of processor time), "
-            f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB, {len(results[-1])} features"
+            f"{name}: {time.perf_counter() - began:.2f} s ({time.process_time() - processor:.2f} "
+            f"s of processor time), {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB, "
+            f"{len(results[-1])} features"
         )
         tracemalloc.stop()
     print("the same features in the same order:", results[0] == results[1])

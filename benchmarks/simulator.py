@@ -87,13 +87,27 @@ def tops_model(case, scale):
         "slack_bus": "31",
         "buses": table([{"name": str(bus.number), "V_n": 345.0} for bus in case.buses]),
         "lines": table([ends(k, b) | line | {"B": b.b} for k, b in numbered if not b.transformer]),
-        "transformers": table([ends(k, b) | {"S_n": 100.0, "ratio_from": 1 / b.tap} for k, b in numbered if b.transformer]),
-        "loads": table([
-            {"name": str(one.bus), "bus": str(one.bus), "P": 100 * scale * one.power.real, "Q": 100 * scale * one.power.imag, "model": "Z"}
-            for one in case.loads
-        ]),
+        "transformers": table(
+            [
+                ends(k, b) | {"S_n": 100.0, "ratio_from": 1 / b.tap}
+                for k, b in numbered
+                if b.transformer
+            ]
+        ),
+        "loads": table(
+            [
+                {
+                    "name": str(one.bus),
+                    "bus": str(one.bus),
+                    "P": 100 * scale * one.power.real,
+                    "Q": 100 * scale * one.power.imag,
+                    "model": "Z",
+                }
+                for one in case.loads
+            ]
+        ),
         "generators": {"GEN": table([machine(one) for one in case.generators])},
-    }  # fmt: skip
+    }
     if len(case.generators[0].models) > 1:
         for group, name, values in (("avr", "SEXS", EXCITER), ("gov", "TGOV1", GOVERNOR)):
             model[group] = {
@@ -156,7 +170,8 @@ def compare(title, case, faults, peer):
     )
     theirs, agreed = seconds_each(lambda: [peer(fault) for fault in faults], len(faults))
     print(
-        f"| {title} | {1e6 * ours:.0f} µs | {1000 * theirs:.0f} ms | {theirs / ours:,.0f} | {(stable == agreed).sum()} of {len(faults)} |",
+        f"| {title} | {1e6 * ours:.0f} µs | {1000 * theirs:.0f} ms | {theirs / ours:,.0f} | "
+        f"{(stable == agreed).sum()} of {len(faults)} |",
         flush=True,
     )
 
@@ -190,7 +205,8 @@ def main():
         pg.simulate_stability(classical, 80_000, seed=0, workers=workers).select(pl.len()).collect()
         walls[workers].append(time.perf_counter() - began)
     print(
-        f"80,000 cases into a table: {min(walls[1]):.2f} s on one core, {min(walls[2]):.2f} s on two ({min(walls[1]) / min(walls[2]):.2f} times)"
+        f"80,000 cases into a table: {min(walls[1]):.2f} s on one core, {min(walls[2]):.2f} s on "
+        f"two ({min(walls[1]) / min(walls[2]):.2f} times)"
     )
 
 

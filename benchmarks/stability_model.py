@@ -34,7 +34,8 @@ def test_sets(count, seed):
 def row(name, scores):
     print(
         f"| {name} | {scores['accuracy']:.3%} | {scores['uncertain'] / scores['cases']:.2%} | "
-        f"{scores['unstable_called_stable']} of {scores['unstable']:,} | {scores['stable_called_unstable']} |",
+        f"{scores['unstable_called_stable']} of {scores['unstable']:,} | "
+        f"{scores['stable_called_unstable']} |",
         flush=True,
     )
 

@@ -40,9 +40,11 @@ STORY: list[Disturbance] = [
     Forcing(36, "governor", 0.75, 0.25, 115.0, 155.0),
 ]
 NOTES = (
-    "Simulated: the IEEE 39-bus grid, which the model was not trained on, with wandering loads and noisy PMUs.",
-    "What was done to it: a fault at bus 16 at 30 s, cleared by opening line 16-21; the loss of 100 MW of "
-    "generation at bus 32 at 70 s; and a 0.75 Hz governor oscillation at bus 36 from 115 to 155 s.",
+    "Simulated: the IEEE 39-bus grid, which the model was not trained on, with wandering loads "
+    "and noisy PMUs.",
+    "What was done to it: a fault at bus 16 at 30 s, cleared by opening line 16-21; the loss of "
+    "100 MW of generation at bus 32 at 70 s; and a 0.75 Hz governor oscillation at bus 36 from "
+    "115 to 155 s.",
 )
 _MONITORED_LINES = (
     (2, 25),
@@ -61,7 +63,8 @@ _FAULT_DURATIONS_S = (0.08, 0.12, 0.2, 0.3)
 
 
 def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[str, Any]]]:
-    """Write `recording.csv` and `report.html` into the folder `out`; return findings and verdicts."""
+    """Write `recording.csv` and `report.html` into the folder `out`; return findings and
+    verdicts."""
     seed = choose_seed(seed)
     fixed, rng = np.random.default_rng(_GRID_SEED), np.random.default_rng(seed)
     grid = healthy_grid(with_random_dynamics(bundled_case("ieee39"), fixed), 0.9, fixed)

@@ -109,7 +109,8 @@ def test_a_missing_extra_is_one_line(monkeypatch, command):
 
 def test_simulation_commands_write_what_they_promise(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
-    line = "simulate run kundur --fault 8,1,1.1 --trip-line 7,8,1.1,2 --seconds 2 --rate 60 --out r.parquet --plot r.png"
+    line = "simulate run kundur --fault 8,1,1.1 --trip-line 7,8,1.1,2 --seconds 2"
+    line += " --rate 60 --out r.parquet --plot r.png"
     assert "stays in synchronism" in command(*shlex.split(line))[1]
     run = pl.read_parquet("r.parquet")
     assert run.height == 121 and run["vm_8"][60] > 0.9 > 0.01 > run["vm_8"][61]

@@ -30,7 +30,8 @@ subtitle
 1.0,115,0,0,0,0,0,0,1.1,0.9,1.1,0.9,33,0,0,0
 0 / areas
 """
-DYR = "1 'GENCLS' 1 0 0 /\n2,'GENCLS','A',\n 0.4D+01, 0 / a comment\n2 'gencls' b 3 0/\n2 'GENCLS' C 3 0 /\n"
+DYR = "1 'GENCLS' 1 0 0 /\n2,'GENCLS','A',\n 0.4D+01, 0 / a comment\n"
+DYR += "2 'gencls' b 3 0/\n2 'GENCLS' C 3 0 /\n"
 MATPOWER = """function mpc = two
 mpc.version = '2';
 mpc.baseMVA = 100;

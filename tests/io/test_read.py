@@ -17,7 +17,7 @@ HEADER = [
     "North voltage angle [deg]",
     "North frequency",
 ]
-VALUES = np.round([200.5, -20.25, 59.99] + np.random.default_rng(0).normal(0, 0.01, (120, 3)), 4)
+VALUES = np.round(np.random.default_rng(0).normal([200.5, -20.25, 59.99], 0.01, (120, 3)), 4)
 
 
 def text(stamp=lambda t: t.strftime("%Y-%m-%d %H:%M:%S.%f")[:-3], separator=",", header=HEADER):

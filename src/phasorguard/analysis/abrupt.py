@@ -1,4 +1,5 @@
-"""Times and sizes voltage and frequency events, on the measurements as they were before purifying."""
+"""Times and sizes voltage and frequency events, on the measurements as they were before
+purifying."""
 
 from dataclasses import dataclass
 

@@ -47,8 +47,9 @@ def analyze(
     scanned = scan(recording, model, seed, workers, progress)
     if not scanned.start_s.size:
         raise InputError(
-            f"{recording.source}: not enough data; no {WINDOW_S} s of it are even half filled with usable "
-            "voltage or frequency. 'phasorguard info' shows what is missing, flagged or frozen"
+            f"{recording.source}: not enough data; no {WINDOW_S} s of it are even half filled "
+            "with usable voltage or frequency. 'phasorguard info' shows what is missing, flagged "
+            "or frozen"
         )
     return Findings(
         find(recording, scanned),
@@ -65,13 +66,14 @@ def _check(recording: Recording) -> None:
     slowest, fastest = RATE_RANGE_HZ
     if not slowest <= recording.rate_hz <= fastest:
         raise InputError(
-            f"{recording.source} has {recording.rate_hz:.4g} frames/s and analysis needs {slowest} to "
-            f"{fastest}: export it at the PMUs' own rate or, if its times are milliseconds, name that column time_ms"
+            f"{recording.source} has {recording.rate_hz:.4g} frames/s and analysis needs "
+            f"{slowest} to {fastest}: export it at the PMUs' own rate or, if its times are "
+            "milliseconds, name that column time_ms"
         )
     if frame_count(recording) < WINDOW_FRAMES:
         raise InputError(
-            f"{recording.source} is too short: it lasts {recording.duration_s:.1f} s and analysis needs "
-            f"{WINDOW_S} s. Export a longer stretch around the event"
+            f"{recording.source} is too short: it lasts {recording.duration_s:.1f} s and analysis "
+            f"needs {WINDOW_S} s. Export a longer stretch around the event"
         )
 
 

@@ -21,7 +21,8 @@ from phasorguard.stability.table import TableLike, as_table, check_units, measur
 def assess(
     source: TableLike | Recording, model: StabilityModel | PathLike = "ieee39"
 ) -> pl.DataFrame:
-    """A row for each case or fault, in order: `p_stable`, `verdict`, and the `reason` if uncertain."""
+    """A row for each case or fault, in order: `p_stable`, `verdict`, and the `reason` if
+    uncertain."""
     if not isinstance(model, StabilityModel):
         model = StabilityModel(open_model_file(model, task="stability"))
     if not isinstance(source, Recording):
@@ -63,8 +64,9 @@ def _table_inputs(table: Table, model: StabilityModel) -> tuple[np.ndarray, dict
             else f"column {_some(missing)}"
         )
         raise InputError(
-            f"{table.source} lacks {len(missing)} of the {len(wanted)} columns of {model.file.name}: it has no {what}. "
-            "Add them, empty where a measurement is lost, or give this grid's --model"
+            f"{table.source} lacks {len(missing)} of the {len(wanted)} columns of "
+            f"{model.file.name}: it has no {what}. Add them, empty where a measurement is lost, "
+            "or give this grid's --model"
         )
     x = np.full((table.data.height, len(model.columns)), np.nan, np.float32)
     x[:, model.in_tables] = measurements(table, [where[name] for name in wanted])

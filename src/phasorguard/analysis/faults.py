@@ -30,7 +30,8 @@ def faults_in(recording: Recording, buses: list[int]) -> tuple[np.ndarray, dict[
     rate_hz = recording.rate_hz
     if not {"vm", "va"} <= set(recording.quantities) or rate_hz < SLOWEST_HZ:
         raise InputError(
-            f"{recording.source}: assessment needs voltage magnitudes and angles at {SLOWEST_HZ} frames/s or more"
+            f"{recording.source}: assessment needs voltage magnitudes and angles at {SLOWEST_HZ} "
+            "frames/s or more"
         )
     pmus = _pmu_of_each_bus(recording, buses)
     inputs, times = [], []
@@ -54,8 +55,8 @@ def faults_in(recording: Recording, buses: list[int]) -> tuple[np.ndarray, dict[
         times.append(first_s + (calm + np.array([first[0] - 0.5, cleared])) / rate_hz)
     if not inputs:
         raise InputError(
-            f"{recording.source} shows no fault to assess: no two buses dip by {LEAST_DIP:.0%} after a calm moment. "
-            "'phasorguard analyze' finds smaller events"
+            f"{recording.source} shows no fault to assess: no two buses dip by {LEAST_DIP:.0%} "
+            "after a calm moment. 'phasorguard analyze' finds smaller events"
         )
     start_s, clear_s = np.round(times, 3).T
     return np.array(inputs), {
@@ -65,7 +66,8 @@ def faults_in(recording: Recording, buses: list[int]) -> tuple[np.ndarray, dict[
 
 
 def _pmu_of_each_bus(recording: Recording, buses: list[int]) -> list[int]:
-    """-1 where a bus has none. A PMU's bus is the number after "bus" in its name, or its only number."""
+    """-1 where a bus has none. A PMU's bus is the number after "bus" in its name, or its only
+    number."""
     at_bus: dict[int, int] = {}
     has_angle = np.isfinite(recording["va"]).any(axis=0)
     for k, pmu in enumerate(recording.pmus):
@@ -96,7 +98,7 @@ def _onsets(recording: Recording, pmus: list[int]) -> list[float]:
     lead = max(round(LEAD_S * recording.rate_hz), 1)
     before = magnitude[np.maximum(np.arange(len(time_s)) - lead, 0)]
     onsets: list[float] = []
-    for frame in np.flatnonzero((1 - magnitude / before > LEAST_DIP).sum(axis=1) >= 2):
+    for frame in np.flatnonzero((1 - magnitude / before > LEAST_DIP).sum(axis=1) >= 2).tolist():
         earlier = magnitude[max(frame - 3 * lead, 0) : max(frame - lead, 0) + 1]
         moved = median(np.abs(np.diff(earlier, axis=0) / earlier[:-1]), axis=1)
         if (not onsets or time_s[frame] - onsets[-1] > _SETTLING_S) and not (

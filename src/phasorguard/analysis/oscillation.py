@@ -38,17 +38,14 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
 
     envelopes = envelope(swing.reshape(-1, swing.shape[-1])[leading])
     shape = np.nan_to_num(mean((envelopes / (mean(envelopes)[:, None] + 1e-30)).T))
-    # It ends where it has faded to a third, somewhere in the last window that held it.
-    stop = int(np.flatnonzero(shape >= np.median(shape) / 3)[-1]) + 1
-    stop = min(max(stop, round((last_window_s - start_s) * RATE_HZ), frames), len(shape))
+    first, stop = _extent(shape, frames, round((last_window_s - start_s) * RATE_HZ))
     amplitude = np.array(
-        [
-            np.nanquantile(np.nan_to_num(envelope(own[:, :])[:, :stop]), 0.9, axis=-1)
-            for own in swing
-        ]
+        [np.quantile(np.nan_to_num(envelope(own)[:, first:stop]), 0.9, axis=-1) for own in swing]
     )
     size = {"frequency_hz": frequency_hz} | _amplitudes(recording, amplitude, level)
-    size["damping_percent"] = 100 * _decay_rate(shape[:stop], frames) / (2 * np.pi * frequency_hz)
+    size["damping_percent"] = (
+        100 * _decay_rate(shape[first:stop], frames) / (2 * np.pi * frequency_hz)
+    )
     same_units = len({power_unit(recording, pmu) for pmu in recording.pmus}) == 1
     effects = [
         np.hypot(amplitude[:, P], amplitude[:, Q]) * same_units,
@@ -59,8 +56,27 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
         (np.nan_to_num(effect) for effect in effects if np.nan_to_num(effect).any()), effects[0]
     )
     return Measurement(
-        start_s, start_s + stop / RATE_HZ, most_affected(recording.pmus, effect), size
+        start_s + first / RATE_HZ,
+        start_s + stop / RATE_HZ,
+        most_affected(recording.pmus, effect),
+        size,
     )
+
+
+def _extent(envelope: np.ndarray, smoothing: int, last_window: int) -> tuple[int, int]:
+    """The frames from where the envelope last leaves the background to where it fades to a third.
+
+    The classifier's windows can flag the ambient swings before an oscillation along with it.
+    """
+    usual = np.median(envelope)
+    stop = min(
+        max(int(np.flatnonzero(envelope >= usual / 3)[-1]) + 1, last_window, smoothing),
+        len(envelope),
+    )
+    risen = int((envelope >= 0.7 * usual).argmax())
+    quiet = np.flatnonzero(envelope[:risen] < 0.25 * usual)
+    # Within the smoothing of the start, the classifier's onset is the sharper one.
+    return int(quiet[-1]) if quiet.size and smoothing < quiet[-1] < stop else 0, stop
 
 
 def _dominant(swing: np.ndarray) -> tuple[float, np.ndarray]:
@@ -76,7 +92,7 @@ def _dominant(swing: np.ndarray) -> tuple[float, np.ndarray]:
         part = part - part.mean(axis=1, keepdims=True) - np.outer(part @ ramp / (ramp @ ramp), ramp)
         power += np.abs(np.fft.rfft(part * taper, _FFT_SIZE)) ** 2
     share = power / (power.sum(axis=1, keepdims=True) + 1e-30)
-    count = min(_LEADING_TRACES, max(np.count_nonzero(power.any(axis=1)) // 4, 1))
+    count = min(_LEADING_TRACES, max(int(power.any(axis=1).sum()) // 4, 1))
     line = np.partition(share, -count, axis=0)[-count:].mean(axis=0)
     # Drift and ambient swings are broad: only what stands above its surroundings counts.
     reach = 5 * _FFT_SIZE // length

@@ -52,6 +52,7 @@ def main() -> None:
         sys.exit(BAD_INPUT)
     except OSError as error:
         say(
-            f"error: {error.filename or 'output'}: {error.strerror or error}; check the path, its permissions and free space"
+            f"error: {error.filename or 'output'}: {error.strerror or error}; check the path, its "
+            "permissions and free space"
         )
         sys.exit(BAD_INPUT)

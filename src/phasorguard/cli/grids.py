@@ -126,8 +126,9 @@ def run(
         else "stays in synchronism"
     )
     show(
-        f"{grid.name} {outcome} over {seconds:g} s: largest rotor spread {result.max_spread_deg:.1f} degrees, "
-        f"lowest final voltage {result.vm_pu[-1].min():.3f} pu"
+        f"{grid.name} {outcome} over {seconds:g} s: largest rotor spread "
+        f"{result.max_spread_deg:.1f} degrees, lowest final voltage {result.vm_pu[-1].min():.3f} "
+        "pu"
     )
     if out:
         write_table(result.to_frame(), out)
@@ -195,9 +196,19 @@ def stability(
     grid = load_with_notes(case, dyr, typical, approximate, out)
     with progress_bar("Simulating") as progress:
         table = pg.simulate_stability(
-            grid, cases, scenarios=scenarios, out=out, protocol=protocol, seconds=seconds, pmu_buses=buses,
-            reactive_limits=reactive_limits, seed=seed, workers=workers, scheduler=scheduler, progress=progress,
-        )  # fmt: skip
+            grid,
+            cases,
+            scenarios=scenarios,
+            out=out,
+            protocol=protocol,
+            seconds=seconds,
+            pmu_buses=buses,
+            reactive_limits=reactive_limits,
+            seed=seed,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
     tally = (
         table.group_by("stable", "failure")
         .len()
@@ -227,8 +238,9 @@ def events(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Simulate labelled windows of normal, voltage, frequency and oscillation. A killed run resumes."""
-    if training_grids and case or dyr and not case:
+    """Simulate labelled windows of normal, voltage, frequency and oscillation. A killed run
+    resumes."""
+    if (training_grids and case) or (dyr and not case):
         raise InputError("--dyr goes with a CASE, and --training-grids without one")
     grids = (
         load_with_notes(case, dyr, typical, approximate)

@@ -90,12 +90,14 @@ def stability(
         return
     for name, scores in model.card["scores"].items():
         show(
-            f"{scores['cases']:,} held-out cases ({name}): accuracy {scores['accuracy']:.2%}, {scores['uncertain']} uncertain, "
-            f"{scores['unstable_called_stable']} of {scores['unstable']:,} unstable called stable"
+            f"{scores['cases']:,} held-out cases ({name}): accuracy {scores['accuracy']:.2%}, "
+            f"{scores['uncertain']} uncertain, {scores['unstable_called_stable']} of "
+            f"{scores['unstable']:,} unstable called stable"
         )
     if bound := model.card["calibration"]["clean"]["missed_instability"]:
         show(
-            f"On clean data like this, at most 1 unstable case in {1 / bound:,.0f} is expected to be called stable."
+            f"On clean data like this, at most 1 unstable case in {1 / bound:,.0f} is expected to "
+            "be called stable."
         )
 
 
@@ -145,7 +147,8 @@ def reduce(
         )
     else:
         show(
-            f"{len(columns)} of {len(cases.columns)} columns at radius {selector.radius_}, dependency {selector.dependency_:.4f}:"
+            f"{len(columns)} of {len(cases.columns)} columns at radius {selector.radius_}, "
+            f"dependency {selector.dependency_:.4f}:"
         )
         show(" ".join(columns))
 

@@ -120,9 +120,11 @@ def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path("demo"),
     seed: Seed = None,
 ) -> None:
-    """Simulate a grid with three events, analyse its PMU data, assess four faults, and write a report."""
+    """Simulate a grid with three events, analyse its PMU data, assess four faults, and write a
+    report."""
     say(
-        "Simulating three minutes of the IEEE 39-bus grid. The first run also compiles the simulator."
+        "Simulating three minutes of the IEEE 39-bus grid. The first run also compiles the "
+        "simulator."
     )
     from phasorguard.demo import demo
 

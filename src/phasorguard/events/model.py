@@ -27,13 +27,15 @@ class Verdicts:
     present: np.ndarray
     """(windows, kinds): the logit that the window holds an event of that kind."""
     onset: np.ndarray
-    """(windows, kinds, 1 + patches): the chance that it began before the window, or in each patch."""
+    """(windows, kinds, 1 + patches): the chance that it began before the window, or in each
+    patch."""
 
 
 def check_windows(shape: tuple[int, ...]) -> None:
     if len(shape) != 4 or (shape[1], shape[3]) != (WINDOW_FRAMES, len(CHANNELS)) or 0 in shape:
         raise InputError(
-            f"the windows have shape {shape}: give (windows, {WINDOW_FRAMES}, PMUs, {len(CHANNELS)})"
+            f"the windows have shape {shape}: give (windows, {WINDOW_FRAMES}, PMUs, "
+            f"{len(CHANNELS)})"
         )
 
 

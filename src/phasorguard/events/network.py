@@ -57,7 +57,8 @@ class PmuEncoder(nn.Module):
         self.near, self.far = nn.Linear(3 * width, width), nn.Linear(3 * width, width)
 
     def forward(self, shape: Tensor, mask: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-        """Features (windows, PMUs, patches, width), and a summary (windows, PMUs, summary width)."""
+        """Features (windows, PMUs, patches, width), and a summary (windows, PMUs, summary
+        width)."""
         change = pad((shape[..., 1:] - shape[..., :-1]) * (mask[..., 1:] * mask[..., :-1]), (1, 0))
         roughness = change.abs().mean(dim=-1, keepdim=True) + 0.01
         real, imaginary = (shape @ self.waves).chunk(2, dim=-1)

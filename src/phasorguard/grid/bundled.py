@@ -16,7 +16,10 @@ _BASE_MVA = 100
 def bundled_case(name: str) -> Case:
     data = tomllib.loads((files("phasorguard.grid") / "cases" / f"{name}.toml").read_text("utf-8"))
     branches = [Branch(*row) for row in data["lines"]]
-    branches += [Branch(*row[:4], tap=row[4], transformer=True) for row in data["transformers"]]
+    branches += [
+        Branch(one, other, r, x, tap=tap, transformer=True)
+        for one, other, r, x, tap in data["transformers"]
+    ]
     numbers = {bus for branch in branches for bus in (branch.from_bus, branch.to_bus)}
     return Case(
         name,

@@ -2,9 +2,9 @@
 
 import json
 import re
-from itertools import pairwise
 from bisect import bisect_left
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -84,20 +84,17 @@ def read_network(path: PathLike, approximate: bool = False) -> Case:
     if unmodelled := ", ".join(f"{count} {kind}" for kind, count in converters.items() if count):
         if not approximate:
             raise InputError(
-                f"{path} has equipment that is not supported ({unmodelled}): --approximate holds its power fixed"
+                f"{path} has equipment that is not supported ({unmodelled}): --approximate holds "
+                "its power fixed"
             )
         notes.append(f"held at their scheduled power: {unmodelled}")
         for link in in_service("hvdc"):
             loads.append(Load(link["from"], complex(link["pf"], -link["qf"]) / base))
             loads.append(Load(link["to"], -complex(link["pt"], link["qt"]) / base))
-        for item in in_service("static_var_compensators") + in_service("storage"):
-            loads.append(
-                Load(
-                    item["bus"],
-                    complex(item.get("p", item.get("ps", 0)), item.get("q", item.get("qs", 0)))
-                    / base,
-                )
-            )
+        for kind, p, q in (("static_var_compensators", "p", "q"), ("storage", "ps", "qs")):
+            loads += [
+                Load(item["bus"], complex(item[p], item[q]) / base) for item in in_service(kind)
+            ]
     running = {item["uid"] for item in in_service("generators")}
     generators = [machine for uid, machine in _generators(data, live).items() if uid in running]
     if not generators or not branches:
@@ -159,7 +156,7 @@ def _parse(path: Path) -> tuple[Record, list[str]]:
         if "UNSUPPORTED" in diagnostic.code
         and not any(name in diagnostic.message for name in _HARMLESS_SECTIONS)
     ]
-    return json.loads(powerio.serialize(module).text)["value"]["data"], notes
+    return json.loads(powerio.serialize(module).text or "")["value"]["data"], notes
 
 
 def _name_sections(lines: list[str]) -> None:

@@ -86,8 +86,8 @@ def _in_hertz(series: Series, nominal_hz: float) -> Series:
         values = values + nominal_hz
     elif abs(level - nominal_hz) > 5:
         raise InputError(
-            f"{series.place} is near {level:.4g}, which is no frequency of a {nominal_hz:g} Hz grid; "
-            "if it is a deviation or per unit, end its name with [Hz], [mHz] or [pu]"
+            f"{series.place} is near {level:.4g}, which is no frequency of a {nominal_hz:g} Hz "
+            "grid; if it is a deviation or per unit, end its name with [Hz], [mHz] or [pu]"
         )
     return replace(series, unit="Hz", values=values)
 
@@ -112,7 +112,8 @@ def _with_angle_units(series: list[Series], nominal_hz: float, rate_hz: float) -
 
 
 def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:
-    """A name that repeats a quantity starts another PMU. A line without voltage takes its station's."""
+    """A name that repeats a quantity starts another PMU. A line without voltage takes its
+    station's."""
     pmus: dict[str, dict[str, Series]] = defaultdict(dict)
     spelling: dict[str, str] = {}
     for one in series:
@@ -130,13 +131,14 @@ def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:
                 with_voltage[0] if len(with_voltage) == 1 else name
             )
             own |= {part: pmus[station][part] for part in ("vm", "va") if part in pmus[station]}
-        if "status" not in own and (station := _station(name, with_status)):
-            own["status"] = pmus[station]["status"]
+        if "status" not in own and (device := _station(name, with_status)):
+            own["status"] = pmus[device]["status"]
     return {name: own for name, own in pmus.items() if own.keys() - {"status"}}
 
 
 def _station(pmu: str, stations: list[str]) -> str | None:
-    """The longest name that this one continues, or else one that starts with the same bus number."""
+    """The longest name that this one continues, or else one that starts with the same bus
+    number."""
     name = pmu.casefold()
     related = [
         station

@@ -31,8 +31,8 @@ def channels_in(table: Table) -> Channels:
     channels = _with_simulator_units(table, channels)
     if not channels:
         raise InputError(
-            f"{table.source} has no column that names a PMU quantity, so it is not a PMU recording: "
-            "name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
+            f"{table.source} has no column that names a PMU quantity, so it is not a PMU "
+            "recording: name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
         )
     series = [in_known_unit(_series(table, k, channel)) for k, channel in channels.items()]
     if label is not None and table.text(label).n_unique() > 1:
@@ -128,8 +128,8 @@ def _time_order(table: Table, seconds: np.ndarray, series: list[Series]) -> np.n
     if (clashes := np.flatnonzero(differs & (np.abs(later - earlier) > _FAR_APART_ROWS))).size:
         first, second = table.lines[earlier[clashes[0]]], table.lines[later[clashes[0]]]
         raise InputError(
-            f"{table.source}, lines {first} and {second} have one time and different values, as when "
-            "clocks go back: write times in UTC, or split the file there"
+            f"{table.source}, lines {first} and {second} have one time and different values, as "
+            "when clocks go back: write times in UTC, or split the file there"
         )
     # Under coarse stamps, equal neighbours are separate frames of a quiet signal.
     coarse = differs.sum() > 0.1 * len(seconds)

@@ -37,7 +37,8 @@ def merge(files: list[Channels]) -> Channels:
                 joined[key] = replace(one, values=np.full(len(union), np.nan))
             if joined[key].unit != one.unit:
                 raise InputError(
-                    f"{one.place} and {joined[key].place} have different units: state one unit in both"
+                    f"{one.place} and {joined[key].place} have different units: state one unit in "
+                    "both"
                 )
             reported = ~np.isnan(one.values)
             joined[key].values[rows[reported]] = one.values[reported]
@@ -64,7 +65,8 @@ def _keyed(file: Channels, prefix: str = "") -> dict[_Key, Series]:
 
 
 def _other_devices(files: list[Channels], frames: list[np.ndarray]) -> list[bool]:
-    """Which files share a channel's name with another, but mostly differ from it at the same times."""
+    """Which files share a channel's name with another, but mostly differ from it at the same
+    times."""
     apart = [False] * len(files)
     keyed = [_keyed(file) for file in files]
     for a in range(len(files)):

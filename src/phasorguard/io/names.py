@@ -1,14 +1,13 @@
 """What a column measures, from its name and the header rows under it."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from phasorguard.io.units import quantities_in
 
-_TYPES = {
-    "f": "f", "vm": "vm", "vpm": "vm", "va": "va", "vpa": "va", "im": "im", "ipm": "im",
-    "ia": "ia", "ipa": "ia", "p": "p", "q": "q", "s": "status", "stat": "status", "status": "status",
-}  # fmt: skip
+_TYPES = {name: name for name in ("f", "vm", "va", "im", "ia", "p", "q", "status")}
+_TYPES |= {"vpm": "vm", "vpa": "va", "ipm": "im", "ipa": "ia", "s": "status", "stat": "status"}
 _GAP = r"[\s_:.\-]*"
 _PHASE = (
     r"(?:phase" + _GAP + r")?(?P<phase>[abc]\d?|[abc]n|[0-3]|[p+n\-z]\d?|l[123]|pos|neg|zero|seq)"
@@ -71,8 +70,7 @@ def channels_of(header: list[list[str]], columns: list[int]) -> dict[int, Channe
     """The columns that are understood."""
     names, below = header[0], header[1:]
 
-    def row_of(accepts: object) -> list[str] | None:
-        assert callable(accepts)
+    def row_of(accepts: Callable[[str], object]) -> list[str] | None:
         fitting = (
             row for row in below if 2 * sum(bool(accepts(row[k])) for k in columns) > len(columns)
         )

@@ -16,7 +16,8 @@ _TURN = np.exp(2j * np.pi / 3)
 
 
 def positive_sequence(series: list[Series]) -> list[Series]:
-    """Angles are in degrees. Numbers that turn out not to be phases become part of the PMU's name."""
+    """Angles are in degrees. Numbers that turn out not to be phases become part of the PMU's
+    name."""
     groups: dict[str, dict[str, dict[str, Series]]] = defaultdict(lambda: defaultdict(dict))
     for one in series:
         # In VB2 the letter is the phase and the digit tells one phasor of a PMU from another.
@@ -74,7 +75,7 @@ def _reduce(quantities: dict[str, dict[str, Series]]) -> list[Series]:
                 part * np.exp(1j * np.radians(angles[label].values)) * _TURN ** (rotation * k) / 3
                 for k, (label, part) in enumerate(zip(triple, parts, strict=True))
             )
-            angle = replace(angles[triple[0]], phase="", values=np.angle(phasor, deg=True))
+            angle = replace(angles[triple[0]], phase="", values=np.degrees(np.angle(phasor)))
             reduced += [replace(first, values=np.abs(phasor)), angle]
         else:
             reduced.append(

@@ -176,7 +176,8 @@ def _read_text(source: str, raw: bytes) -> Table:
     ]
     if not header:
         raise InputError(
-            f"{source}: no header with {width} names is above line {first + 1}; add a row that names each column"
+            f"{source}: no header with {width} names is above line {first + 1}; add a row that "
+            "names each column"
         )
     body = raw[sum(len(line) + 1 for line in head[:first]) :]
     if separator == " ":
@@ -279,7 +280,8 @@ def _whole_rows(
                     else "correct or delete"
                 )
                 raise InputError(
-                    f"{source}, line {number} has {len(cells)} cells, not {width}; {remedy} that line"
+                    f"{source}, line {number} has {len(cells)} cells, not {width}; {remedy} that "
+                    "line"
                 )
         kept.append(line)
         numbers.append(number)

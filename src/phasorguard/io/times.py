@@ -53,7 +53,8 @@ def read_clock(table: Table) -> Clock:
     column = min(named, key=lambda k: "local" in names[k].lower(), default=day or 0)
     if not named and day is None and names[0] and not _looks_like_time(table):
         raise InputError(
-            f"{table.source} has no time column, so it is not a PMU recording: name that column 'time'"
+            f"{table.source} has no time column, so it is not a PMU recording: name that column "
+            "'time'"
         )
     seconds, dated = _seconds(table, column)
     columns: tuple[int, ...] = (column,)
@@ -152,7 +153,8 @@ def _dates(
     if not readings:
         bad = next((text for text in texts if _day_number(text, orders[0]) is None), texts[0])
         raise InputError(
-            f"{table.place(column, (cells == bad).arg_true()[0])}: {bad[:40]!r} is not a date; write it like 2024-03-31"
+            f"{table.place(column, (cells == bad).arg_true()[0])}: {bad[:40]!r} is not a date; "
+            "write it like 2024-03-31"
         )
     if np.array_equal(readings[0], readings[-1], equal_nan=True):
         return readings[0], True

@@ -22,7 +22,8 @@ def check_table_name(
 
 
 def write_table(table: pl.DataFrame, path: PathLike) -> None:
-    """Parquet or CSV, by the ending. In CSV, text that a spreadsheet would run gets an apostrophe."""
+    """Parquet or CSV, by the ending. In CSV, text that a spreadsheet would run gets an
+    apostrophe."""
     check_table_name(path)
     with atomic(path) as scratch:
         if scratch.suffix.lower() == ".parquet":

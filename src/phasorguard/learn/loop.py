@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,11 +75,13 @@ def fit(
 
 
 def _optimisers(module: nn.Module, recipe: Recipe) -> list[Optimizer]:
-    hidden, matrices, others = [], [], []
+    hidden: list[Tensor] = []
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
     for weight in module.parameters():
         is_hidden = recipe.muon and weight.ndim == 2 and min(weight.shape) >= 16
         (hidden if is_hidden else matrices if weight.ndim >= 2 else others).append(weight)
-    groups = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
+    groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
     adam = torch.optim.AdamW(
         groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
     )

@@ -10,7 +10,8 @@ def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> 
 
 
 def f1_scores(confusion: np.ndarray) -> np.ndarray:
-    """For each class of (..., classes, classes); NaN for one that is neither there nor predicted."""
+    """For each class of (..., classes, classes); NaN for one that is neither there nor
+    predicted."""
     with np.errstate(invalid="ignore"):
         hits = np.diagonal(confusion, axis1=-2, axis2=-1)
         return 2 * hits / (confusion.sum(axis=-1) + confusion.sum(axis=-2))

@@ -47,7 +47,8 @@ def prepare(recording: Recording, rows: slice = slice(None)) -> Prepared:
 def sound_frames(
     recording: Recording, rows: slice
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Each quantity as (PMUs, frames), without flagged, frozen or dropped frames; and which those were."""
+    """Each quantity as (PMUs, frames), without flagged, frozen or dropped frames; and which those
+    were."""
     frame = np.rint(recording.time_s[rows] * recording.rate_hz).astype(np.int64)
     raw, flagged = _on_even_clock(recording, rows, frame - frame[0])
     missing = _drop_dropouts(raw, recording.nominal_hz)

@@ -33,7 +33,8 @@ def frame_count(recording: Recording) -> int:
 
 
 def chunks(recording: Recording) -> Iterator[range]:
-    """Frames, from the recording's first, in pieces fixed on the source's clock. Empty ones are left out."""
+    """Frames, from the recording's first, in pieces fixed on the source's clock. Empty ones are
+    left out."""
     size, zero, total = CHUNK_S * RATE_HZ, frame_zero(recording), frame_count(recording)
     for number in np.unique(
         (zero + np.rint(recording.time_s * RATE_HZ).astype(np.int64)) // size

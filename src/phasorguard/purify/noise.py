@@ -11,7 +11,8 @@ _BLOCK_FRAMES = 1024
 
 
 def keyed_noise(seed: int, pmus: Sequence[str], first_frame: int, frames: int) -> np.ndarray:
-    """Standard normal values (PMUs, 4, frames), whatever the PMUs' order or the stretch asked for."""
+    """Standard normal values (PMUs, 4, frames), whatever the PMUs' order or the stretch asked
+    for."""
     first_block, skipped = divmod(first_frame, _BLOCK_FRAMES)
     blocks = -(-(skipped + frames) // _BLOCK_FRAMES)
     noise = np.empty((len(pmus), len(CHANNELS), blocks, _BLOCK_FRAMES), np.float32)

@@ -50,7 +50,8 @@ class ShrinkageEstimator(nn.Module):
         depth = torch.log(level).expand_as(overall[..., :1])
         window = self.window(0.3 * torch.cat([overall, disagreement, depth], dim=-1))
         hidden = torch.relu(self.here(0.3 * energy) + self.window_to_hidden(window))
-        # Large coefficients are signal: the prior keeps the estimate bounded however large they are.
+        # Large coefficients are signal: the prior keeps the estimate bounded however large they
+        # are.
         share = torch.sigmoid(self.gate(hidden) + (self.window_to_gate(window) + 2) - energy)
         borrowed = self.window_to_common(window) * torch.exp(-0.5 * disagreement)
         noise = share * own + (1 - share) * borrowed * apart

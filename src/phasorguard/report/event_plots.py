@@ -20,7 +20,8 @@ LONGEST_DETAIL_S = 90
 
 
 def _envelope(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Times and traces, thinned to the lowest and highest value of each bin so that no dip is lost."""
+    """Times and traces, thinned to the lowest and highest value of each bin so that no dip is
+    lost."""
     width = (
         -(-2 * frame_count(recording) // MOST_POINTS) if frame_count(recording) > MOST_POINTS else 1
     )
@@ -113,9 +114,15 @@ def plot_overview(findings: Findings) -> Figure:
     for number, one in enumerate(findings[:100], 1):
         shift = {"voltage": -7, "frequency": 0, "oscillation": 7}[one.kind]
         axes[0].annotate(
-            str(number), (one.start_s, 1), (shift, 3), axes[0].get_xaxis_transform(), "offset points",
-            color=KIND_COLOURS[one.kind], ha="center", weight="bold",
-        )  # fmt: skip
+            str(number),
+            (one.start_s, 1),
+            (shift, 3),
+            axes[0].get_xaxis_transform(),
+            "offset points",
+            color=KIND_COLOURS[one.kind],
+            ha="center",
+            weight="bold",
+        )
     return figure
 
 

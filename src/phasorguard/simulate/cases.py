@@ -81,15 +81,17 @@ def _with_models(case: Case, records: list[Record], dyr: PathLike, approximate: 
                 unsupported[variant] += 1
             elif any(DEVICES[other.name].role == device.role for other in owner):
                 raise InputError(
-                    f"{record.place}: this machine already has a {device.role.name.lower()} model; remove one"
+                    f"{record.place}: this machine already has a {device.role.name.lower()} "
+                    "model; remove one"
                 )
             else:
                 owner.append(Model(name, tuple(named.values())))
     if listing := ", ".join(f"{name} ({count})" for name, count in unsupported.most_common()):
         if not approximate:
             raise InputError(
-                f"{dyr} has models that are not supported: {listing}. Replace them, or give --approximate to "
-                "hold those controls constant and treat those generators as negative loads"
+                f"{dyr} has models that are not supported: {listing}. Replace them, or give "
+                "--approximate to hold those controls constant and treat those generators as "
+                "negative loads"
             )
         notes.append(f"left out as unsupported: {listing}")
     if idle:
@@ -112,8 +114,9 @@ def _with_every_machine(case: Case, typical: bool, net_as_load: bool) -> Case:
         return case
     if not (typical or net_as_load):
         raise InputError(
-            f"{case.name}: {len(bare)} of {len(case.generators)} generators have no machine model, such as "
-            f"{case.generators[bare[0]]}. Give their records in --dyr FILE, or --typical for classical machines"
+            f"{case.name}: {len(bare)} of {len(case.generators)} generators have no machine "
+            f"model, such as {case.generators[bare[0]]}. Give their records in --dyr FILE, or "
+            "--typical for classical machines"
         )
     netted = [] if typical else [k for k in bare if not case.slack[case.generator_bus[k]]]
     loads, notes = list(case.loads), list(case.notes)

@@ -104,8 +104,8 @@ def simulate_run(
     )
     if results.diverged[0]:
         raise InputError(
-            f"{case.name}: the simulation diverges after {time_s[np.isfinite(rotor[:, 0])][-1]:g} s; "
-            "check the dynamic data for unstable controls or time constants near zero"
+            f"{case.name}: the simulation diverges after {time_s[np.isfinite(rotor[:, 0])][-1]:g} "
+            "s; check the dynamic data for unstable controls or time constants near zero"
         )
     for event in scenario.disturbances:
         if isinstance(event, GeneratorTrip):

@@ -54,7 +54,8 @@ class Member(nn.Module):
         logit, margin = self.core(
             nn.functional.gelu(self.stem(features)).unflatten(1, (self.tokens, -1))
         ).unbind(1)
-        # The margin carries most of the logit, which ties the verdict to a smooth physical quantity.
+        # The margin carries most of the logit, which ties the verdict to a smooth physical
+        # quantity.
         return Assessed(4 * logit + 16 * margin, margin, self.quality(doubt), repaired)
 
 

@@ -37,16 +37,13 @@ def buses_of(columns: Sequence[str]) -> list[int]:
 
 
 def is_part(columns: Sequence[str], part: str, moment: int | None = None) -> np.ndarray:
-    return np.array(
-        [
-            bool(p) and p[0] == part and moment in (None, p[1])
-            for p in (parse(c) or () for c in columns)
-        ]
-    )
+    parsed = [parse(column) or ("", 0, 0) for column in columns]
+    return np.array([own == part and moment in (None, at) for own, at, _ in parsed])
 
 
 def token_layout(columns: Sequence[str]) -> np.ndarray:
-    """(tokens, width) positions in `columns`, padded with -1: a token for each moment, or else three runs."""
+    """(tokens, width) positions in `columns`, padded with -1: a token for each moment, or else
+    three runs."""
     parts = [parse(column) for column in columns]
     tokens = np.array_split(np.arange(len(columns)), min(3, len(columns)))
     if all(parts):

@@ -16,7 +16,8 @@ def _wrapped(angle_deg: Tensor) -> Tensor:
 
 
 class Encoding(nn.Module):
-    """Each moment's angles are taken from their own robust centre; the centres' moves are extras."""
+    """Each moment's angles are taken from their own robust centre; the centres' moves are
+    extras."""
 
     def __init__(self, columns: Sequence[str]) -> None:
         super().__init__()

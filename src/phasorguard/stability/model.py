@@ -48,7 +48,8 @@ class StabilityModel:
         """Each case's logit, its position in GROUPS, and whether it is unlike the training data."""
         if x.ndim != 2 or x.shape[1] != len(self.columns) or not len(x):
             raise InputError(
-                f"the cases have shape {x.shape}: give (cases, {len(self.columns)}), in the model's column order"
+                f"the cases have shape {x.shape}: give (cases, {len(self.columns)}), in the "
+                "model's column order"
             )
         if len(x) > _CASES_PER_CALL:
             parts = ordered_map(self.raw, np.array_split(x, -(-len(x) // _CASES_PER_CALL)))

@@ -12,9 +12,16 @@ class Recurrent(nn.Module):
     """With attention it reads both ways and weighs every step; without, it keeps the last."""
 
     def __init__(
-        self, cell: type[nn.RNN | nn.LSTM | nn.GRU], attention: bool, tokens: int, features: int, outputs: int,
-        width: int = 64, depth: int = 1, dropout: float = 0.0,
-    ) -> None:  # fmt: skip
+        self,
+        cell: type[nn.RNN | nn.LSTM | nn.GRU],
+        attention: bool,
+        tokens: int,
+        features: int,
+        outputs: int,
+        width: int = 64,
+        depth: int = 1,
+        dropout: float = 0.0,
+    ) -> None:
         super().__init__()
         self.cells = cell(features, width, depth, batch_first=True, bidirectional=attention)
         size = width * (1 + attention)

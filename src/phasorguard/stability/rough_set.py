@@ -50,7 +50,8 @@ class RoughSet:
             or not radius >= 0
         ):
             raise InputError(
-                "a rough set needs finite (samples, attributes), a class for each, and a radius of 0 or more"
+                "a rough set needs finite (samples, attributes), a class for each, and a radius "
+                "of 0 or more"
             )
         self.reach = np.float32(radius) ** 2
         self._others: dict[object, tuple[np.ndarray, np.ndarray]] = {}
@@ -85,13 +86,15 @@ class RoughSet:
         return float(self.positive_region(attributes).mean())
 
     def significance(self, attribute: int, attributes: Sequence[int]) -> float:
-        """What removing it costs if it is among `attributes` (eq. 8), else what adding it gains (eq. 9)."""
+        """What removing it costs if it is among `attributes` (eq. 8), else what adding it gains
+        (eq. 9)."""
         rest = [other for other in attributes if other != attribute]
         whole = attributes if attribute in attributes else [*rest, attribute]
         return self.dependency(whole) - self.dependency(rest)
 
     def forward(self, least_gain: float = 0.0, among: Sequence[int] | None = None) -> list[int]:
-        """Add the most significant attribute, the first on a tie, until none gains over `least_gain`."""
+        """Add the most significant attribute, the first on a tie, until none gains over
+        `least_gain`."""
         candidates = np.zeros(self.x.shape[1], bool)
         candidates[slice(None) if among is None else list(among)] = True
         chosen: list[int] = []
@@ -143,7 +146,8 @@ class RoughSet:
     def _per_class(
         self, samples: np.ndarray, search: Callable[..., np.ndarray], first_only: bool = False
     ) -> np.ndarray:
-        """Run `search(samples, enemies by row, enemies by column)` over all classes, on all cores."""
+        """Run `search(samples, enemies by row, enemies by column)` over all classes, on all
+        cores."""
         tasks = []
         for label in np.unique(self.y[samples]):
             if label not in self._others:

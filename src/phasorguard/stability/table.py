@@ -54,7 +54,8 @@ class Cases:
         by_class = [order[self.stable[order] == label] for label in (False, True)]
         if (fewest := min(map(len, by_class))) < FEWEST_PER_CLASS:
             raise InputError(
-                f"one class has only {fewest} different cases: give at least {FEWEST_PER_CLASS} of each"
+                f"one class has only {fewest} different cases: give at least {FEWEST_PER_CLASS} "
+                "of each"
             )
         edges = 1 - np.cumsum(shares[::-1])[::-1]
         parts = zip(
@@ -90,12 +91,14 @@ def measurements(table: Table, columns: Sequence[int]) -> np.ndarray:
 
 
 def read_cases(source: TableLike, label: str = "stable", unstable: str | float = 0) -> Cases:
-    """Rows without a label are left out. Where columns are named like vm_t1_16, only those are inputs."""
+    """Rows without a label are left out. Where columns are named like vm_t1_16, only those are
+    inputs."""
     table = as_table(source)
     where = positions(table)
     if (label_at := where.pop(label.strip().lower(), None)) is None:
         raise InputError(
-            f"{table.source} has no column {label!r}: name the label's column with --label (its last is {table.names[-1]!r})"
+            f"{table.source} has no column {label!r}: name the label's column with --label (its "
+            f"last is {table.names[-1]!r})"
         )
     classes = (
         table.text(label_at)
@@ -108,8 +111,9 @@ def read_cases(source: TableLike, label: str = "stable", unstable: str | float =
     if len(found) != 2 or wanted not in found:
         held = "only one class" if len(found) == 1 else f"{len(found)} classes"
         raise InputError(
-            f"{table.place(label_at)} holds {held} ({', '.join(found[:5])}): training needs stable and unstable "
-            f"cases, and --unstable must be one of the two values (it is {unstable})"
+            f"{table.place(label_at)} holds {held} ({', '.join(found[:5])}): training needs "
+            "stable and unstable cases, and --unstable must be one of the two values (it is "
+            f"{unstable})"
         )
     columns = [name for name in where if parse(name) and not only_in_recordings(name)]
     columns = columns or [name for name in where if name not in _ROW_NAMES]
@@ -153,9 +157,11 @@ def check_units(
     ratio = {part: sizes[part] / expected[part] for part in sizes if expected.get(part)}
     if ratio.get("vm", 1) > 5:
         raise InputError(
-            f"{source}: magnitudes are near {sizes['vm']:.4g}, and the model's are near {expected['vm']:.3g}; give them in per unit"
+            f"{source}: magnitudes are near {sizes['vm']:.4g}, and the model's are near "
+            f"{expected['vm']:.3g}; give them in per unit"
         )
     if 0 < ratio.get("va", 1) < 0.1:
         raise InputError(
-            f"{source}: the angles are {1 / ratio['va']:.0f} times smaller than the model's, so they seem to be radians; give degrees"
+            f"{source}: the angles are {1 / ratio['va']:.0f} times smaller than the model's, so "
+            "they seem to be radians; give degrees"
         )

@@ -64,7 +64,8 @@ def train_stability(
     """
     if arch not in NETWORKS or cases < 2000 or not (steps is None or steps > 0):
         raise InputError(
-            f"give an architecture among {', '.join(NETWORKS)}, 2000 or more cases, and steps above 0"
+            f"give an architecture among {', '.join(NETWORKS)}, 2000 or more cases, and steps "
+            "above 0"
         )
     check_output(out, source if isinstance(source, str | Path) else None)
     settings: dict[str, Any] = {"command": "train stability", "arch": arch, "steps": steps}
@@ -124,7 +125,8 @@ def simulated_corpus(
         and not 0.005 < training[2].stable.mean() < 0.995
     ):
         raise InputError(
-            f"{case.name}: nearly every fault of 0.04 to 0.55 s has one outcome, so there is nothing to learn"
+            f"{case.name}: nearly every fault of 0.04 to 0.55 s has one outcome, so there is "
+            "nothing to learn"
         )
     return Corpus(
         [part for part in training if len(part)],

@@ -74,5 +74,6 @@ class Device:
     def unsupported_variant(self, values: tuple[float, ...]) -> str | None:
         for name, value in zip(self.parameters.split(), values, strict=True):
             if value not in self.choices.get(name, (value,)):
-                return f"{self.name} with {name} other than {' or '.join(map(str, self.choices[name]))}"
+                allowed = " or ".join(map(str, self.choices[name]))
+                return f"{self.name} with {name} other than {allowed}"
         return None

@@ -55,7 +55,8 @@ IEEEST = Device(
     "IEEEST",
     Stage.STABILISER,
     "MODE BUS A1 A2 A3 A4 A5 A6 T1 T2 T3 T4 T5 T6 KS LSMAX LSMIN VCU VCL",
-    f"{stabiliser.SENSOR_STATES} smoothed smoothed_slope notched notched_slope first_lead second_lead washout",
+    f"{stabiliser.SENSOR_STATES} smoothed smoothed_slope notched notched_slope first_lead "
+    "second_lead washout",
     start,
     {Stage.STABILISER: equations},
     positive="T6",

@@ -43,7 +43,8 @@ ST2CUT = Device(
     "ST2CUT",
     Stage.STABILISER,
     "MODE1 BUS1 MODE2 BUS2 K1 K2 T1 T2 T3 T4 T5 T6 T7 T8 T9 T10 LSMAX LSMIN VCU VCL",
-    f"{stabiliser.SENSOR_STATES} first_input second_input washout first_lead second_lead third_lead",
+    f"{stabiliser.SENSOR_STATES} first_input second_input washout first_lead second_lead "
+    "third_lead",
     start,
     {Stage.STABILISER: equations},
     derived="at_rest",

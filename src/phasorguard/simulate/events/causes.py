@@ -103,7 +103,7 @@ def oscillation_cause(
     by_exciter = has_exciter and rng.random() < 0.5
     if natural:
         frequency_hz, rise_s = natural.frequency_hz, 0.0
-        forced_until_s, end_s = onset_s + rng.integers(1, 3) / frequency_hz, np.inf
+        forced_until_s, end_s = onset_s + int(rng.integers(1, 3)) / frequency_hz, np.inf
     else:
         frequency_hz = log_uniform(rng, *FORCING_RANGE_HZ)
         if rng.random() < 0.2 and grid.modes.frequency_hz.size:

@@ -54,7 +54,7 @@ def add_bad_data(
     pmus, frames = values["f"].shape
     for _ in range(rng.poisson(per_minute * np.sqrt(pmus) * frames / rate_hz / 60)):
         fault = pick(rng, {"blank": 3, "zero": 2, "spike": 5, "burst": 1.5, "frozen": 1, "slip": 1})
-        hit = rng.random(pmus) < pick(rng, {0.0: 0.78, 0.25: 0.1, 1.0: 0.12})
+        hit: np.ndarray = rng.random(size=(pmus,)) < pick(rng, {0.0: 0.78, 0.25: 0.1, 1.0: 0.12})
         hit[rng.integers(pmus)] = True
         start = int(rng.integers(1, frames))
         span = np.s_[hit, start : start + int(log_uniform(rng, 1, 8 * rate_hz))]

@@ -57,7 +57,8 @@ class Effect:
 
     @property
     def lasting_hz(self) -> float:
-        """Of a frequency effect: the deviation 10 s after the onset, or 0 if half has gone by then."""
+        """Of a frequency effect: the deviation 10 s after the onset, or 0 if half has gone by
+        then."""
         later = abs(self.change[0, np.searchsorted(self.time_s[:-1], self.cause.onset_s + 10)])
         return float(later * self.ambient_hz) if later > 0.5 * self.size() else 0.0
 

@@ -173,12 +173,12 @@ def _bring_to_size(
     _, trials, _ = alone([_TRIAL_STRENGTH] * len(planned))
     cases, results, held = alone(
         [
-            _strength(*effects(k, trials), trials.voltage[k], trials.rotor[k, :, 1::2], rng)
+            _strength(effects(k, trials)[0], trials.voltage[k], trials.rotor[k, :, 1::2], rng)
             for k in range(len(planned))
         ]
     )
     low, high = FREQUENCY_RANGE_HZ
-    for k in np.flatnonzero(held):
+    for k in np.flatnonzero(held).tolist():
         scene, cause, ambient = planned[k]
         # Switching that sheds enough load to move the frequency for good is a frequency event too.
         may_shed = cause.kind == "voltage" and bool(np.isfinite(ambient[:, F]).any())
@@ -194,7 +194,8 @@ def _bring_to_size(
 
 
 def _settles(speed: np.ndarray, rate: int) -> bool:
-    """Whether the swings die away. If not, the event left the grid in a state that has no one label."""
+    """Whether the swings die away. If not, the event left the grid in a state that has no one
+    label."""
     running = speed[:, speed[-1] != speed[-2]]
     swing = running - running.mean(axis=1, keepdims=True) if running.size else speed
     return bool(np.ptp(swing[-4 * rate :], axis=0).max() <= 0.7 * np.ptp(swing, axis=0).max())

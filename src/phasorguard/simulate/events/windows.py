@@ -41,7 +41,8 @@ class EventPlan:
         while not scenes:
             recorded = event_scenes(random_grid(self.source, rng), SCENES_PER_BLOCK, pmus, rng)
             scenes = [(scene, prepare(recording).traces) for scene, recording in recorded]
-        x, onset_s, size, scenario = [], [], [], []
+        x: list[np.ndarray] = []
+        onset_s, size, scenario = [], [], []
         turn = 0
         while len(x) < BLOCK_WINDOWS:
             scene, traces = scenes[turn % len(scenes)]
@@ -66,7 +67,7 @@ class EventPlan:
 
 
 def _first_frame(scene: Scene, rng: np.random.Generator) -> int:
-    earliest_s, latest_s = WARM_UP_S, LENGTH_S - WINDOW_S - 0.5
+    earliest_s, latest_s = float(WARM_UP_S), LENGTH_S - WINDOW_S - 0.5
     if scene.effects:
         cause = scene.effects[rng.integers(len(scene.effects))].cause
         if rng.random() < _AFTER_ONSET_SHARE[cause.kind] and cause.onset_s < latest_s:

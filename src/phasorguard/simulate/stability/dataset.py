@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,15 @@ class _Job:
             for bus in self.buses
         ]
         failed = outcomes.failure > 0
-        labels = pl.DataFrame({
-            "max_spread_deg": pl.Series(outcomes.spread_deg, nan_to_null=True),
-            "stable": pl.Series(outcomes.stable, dtype=pl.Int8).scatter(np.flatnonzero(failed), None),
-            "failure": pl.Series(FAILURES, dtype=pl.String).gather(outcomes.failure),
-        })  # fmt: skip
+        labels = pl.DataFrame(
+            {
+                "max_spread_deg": pl.Series(outcomes.spread_deg, nan_to_null=True),
+                "stable": pl.Series(outcomes.stable, dtype=pl.Int8).scatter(
+                    np.flatnonzero(failed), None
+                ),
+                "failure": pl.Series(FAILURES, dtype=pl.String).gather(outcomes.failure),
+            }
+        )
         values = pl.DataFrame(
             dict(zip(names, measured, strict=True)), nan_to_null=bool(failed.any())
         )
@@ -153,4 +158,4 @@ def simulate_stability(
             metadata={"phasorguard": json.dumps(card)},
         )
     shutil.rmtree(folder)
-    return pl.scan_parquet(out, glob=False)
+    return pl.scan_parquet(Path(out), glob=False)

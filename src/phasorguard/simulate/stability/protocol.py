@@ -24,7 +24,8 @@ class Protocol:
     bus_faults: float = 0.0
     """The share of faults that are at a bus, and not along a line."""
     trips: float = 1.0
-    """The share in which the line (for a bus, one of its lines) opens at clearing, unless that would island the grid."""
+    """The share in which the line (for a bus, one of its lines) opens at clearing, unless that
+    would island the grid."""
     outages: float = 0.0
     """The share in which another line is open from the start."""
     fault_x_pu: tuple[float, float] = (BOLTED_PU.imag, BOLTED_PU.imag)
@@ -81,7 +82,8 @@ class Protocol:
 
 
 def _line_at(case: Case, bus: np.ndarray, which: np.ndarray) -> np.ndarray:
-    """One of each bus's lines, picked by `which` from 0 to 1; NONE where it has only transformers."""
+    """One of each bus's lines, picked by `which` from 0 to 1; NONE where it has only
+    transformers."""
     lines = lines_of(case)
     ends = case.branch_ends[lines].ravel()
     order = np.argsort(ends, kind="stable")

@@ -33,7 +33,8 @@ def screen(
     """
     if not (RESOLUTION_S <= longest_s < seconds - START_S and load_scale > 0):
         raise InputError(
-            f"the load must be above 0, and the longest fault between 0.001 and {seconds - START_S:g} s"
+            "the load must be above 0, and the longest fault between 0.001 and "
+            f"{seconds - START_S:g} s"
         )
     solver = FaultSolver(case, seconds, reactive_limits)
     start(solver.system, load_scale, reactive_limits)
@@ -61,15 +62,19 @@ def screen(
         for steps, code in zip(stable_to, failure, strict=True)
     ]
     known = (stable_to < longest) & (failure == 0)
-    table = pl.DataFrame({
-        "from_bus": case.bus_numbers[case.branch_ends[line, 0]],
-        "to_bus": case.bus_numbers[case.branch_ends[line, 1]],
-        "circuit": [case.branches[k].circuit for k in line],
-        "fault_bus": case.bus_numbers[faults["bus"]],
-        "trips": faults["trip"] != NONE,
-        "critical_clearing_s": pl.Series(np.where(known, stable_to * RESOLUTION_S, np.nan).round(3), nan_to_null=True),
-        "note": pl.Series(notes, dtype=pl.String),
-    })  # fmt: skip
+    table = pl.DataFrame(
+        {
+            "from_bus": case.bus_numbers[case.branch_ends[line, 0]],
+            "to_bus": case.bus_numbers[case.branch_ends[line, 1]],
+            "circuit": [case.branches[k].circuit for k in line],
+            "fault_bus": case.bus_numbers[faults["bus"]],
+            "trips": faults["trip"] != NONE,
+            "critical_clearing_s": pl.Series(
+                np.where(known, stable_to * RESOLUTION_S, np.nan).round(3), nan_to_null=True
+            ),
+            "note": pl.Series(notes, dtype=pl.String),
+        }
+    )
     return table.sort("critical_clearing_s", nulls_last=True, maintain_order=True).with_row_index(
         "rank", 1
     )

@@ -69,7 +69,6 @@ class FaultSolver:
             )
         self.case, self.seconds, self.reactive_limits = case, float(seconds), reactive_limits
         self.system, self.outages = System(case), Outages(case)
-        self.tolerance_rad = TOLERANCE_RAD
 
     @property
     def chunk_size(self) -> int:
@@ -85,8 +84,8 @@ class FaultSolver:
         cleared_s = faults["start_s"] + faults["duration_s"]
         if cleared_s.max() >= self.seconds:
             raise InputError(
-                f"case {faults['case'][cleared_s.argmax()]} clears at {cleared_s.max():g} s, and the run "
-                f"ends at {self.seconds:g} s: give more --seconds"
+                f"case {faults['case'][cleared_s.argmax()]} clears at {cleared_s.max():g} s, and "
+                f"the run ends at {self.seconds:g} s: give more --seconds"
             )
         varied = faults["load_spread"].any()
         keys = np.arange(len(faults)) if varied else faults["load_scale"] + 1j * faults["outage"]
@@ -107,11 +106,11 @@ class FaultSolver:
         waveform = np.full((len(faults), len(ticks_s), len(self.case.buses)), np.nan, np.complex64)
         if runs.size:
             points = system.at_rest(flow)
-            batch = Batch(
-                points, point[runs], self._switchings(faults[runs]), ticks_s, no_drives(len(runs)),
-                *((float(ticks_s[-1]), np.inf) if ticks_s.size else (self.seconds, float(np.radians(UNSTABLE_SPREAD_DEG)))),
-            )  # fmt: skip
-            results = system.workspace(points, self.tolerance_rad).run(batch)
+            end_s = float(ticks_s[-1]) if ticks_s.size else self.seconds
+            stop_rad = np.inf if ticks_s.size else float(np.radians(UNSTABLE_SPREAD_DEG))
+            switchings, drives = self._switchings(faults[runs]), no_drives(len(runs))
+            batch = Batch(points, point[runs], switchings, ticks_s, drives, end_s, stop_rad)
+            results = system.workspace(points, TOLERANCE_RAD).run(batch)
             spread_deg[runs] = np.degrees(results.spread_rad)
             voltage[runs, 0], voltage[runs, 1:] = flow.voltage[point[runs]], results.snapshots
             waveform[runs] = results.voltage

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ class Experiment:
         cases = read_cases(
             simulate_stability(bundled_case("ieee39"), int(edges[-1]), seed=self.seed)
         )
-        return [cases[first:stop] for first, stop in zip(edges, edges[1:], strict=False)]
+        return [cases[first:stop] for first, stop in pairwise(edges)]
 
     def _damaged(self, level: int) -> list[Cases]:
         if not level:
