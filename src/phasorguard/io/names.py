@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 from phasorguard.io.units import quantities_in
 
@@ -102,7 +103,7 @@ def channels_of(header: list[list[str]], columns: list[int]) -> dict[int, Channe
 
 
 def from_name(name: str, unit: str = "") -> Channel | None:
-    name = re.sub(r"^\[\d+\]\s*", "", name)
+    name = re.sub(r"^\[\d+\]\s*", "", normalize("NFKC", name))
     if stated := _UNIT_IN_BRACKETS.search(name) or _UNIT_SUFFIX.search(name):
         name, unit = name[: stated.start()], stated[1].strip()
     name = _CAMEL.sub("\0", name)

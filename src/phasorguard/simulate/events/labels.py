@@ -1,4 +1,4 @@
-"""How large an event is, and whether a window holds it. docs/simulation.md states these rules."""
+"""How large an event is, and whether a window holds it. docs/event-data.md states these rules."""
 
 from dataclasses import dataclass
 

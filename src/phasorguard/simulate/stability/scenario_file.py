@@ -1,6 +1,7 @@
 """Reads fault cases from a table. docs/stability-data.md lists its columns."""
 
 import re
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from phasorguard.io.table import Table, read_table
 from phasorguard.simulate.scenario import BOLTED_PU
 from phasorguard.simulate.stability.faults import NONE, START_S, default_faults, scenario_columns
 
-_RESULT_COLUMN = re.compile(r"max_spread_deg|stable|failure|v[ma]_t[123]_\d+|notes?|comments?|")
+_NEVER_BLANK = ("load_scale", "fault_start_s", "fault_x_pu")
+"""Their defaults are for files without the column. Elsewhere a blank means none."""
 
 
 class _Columns:
@@ -40,7 +42,8 @@ class _Columns:
             if name in self.position
             else np.full(self.table.data.height, np.nan)
         )
-        values = np.where(np.isnan(values), default, values)
+        if name not in self.position or name not in _NEVER_BLANK:
+            values = np.where(np.isnan(values), default, values)
         self.refuse(name, np.isnan(values), f"{name} is missing; give it for every case")
         self.refuse(
             name, (values < low) | (values > high), f"{name} must be from {low:g} to {high:g}"
@@ -81,8 +84,12 @@ def read_scenarios(path: PathLike, case: Case) -> np.ndarray:
     columns, faults = _Columns(table, case), default_faults(table.data.height)
     known = scenario_columns(case, faults[:1]).columns
     for name, k in columns.position.items():
-        if name not in known and not _RESULT_COLUMN.fullmatch(name):
-            raise InputError(f"{table.place(k)} is not a scenario column; use {', '.join(known)}")
+        # Other columns are the user's own, but a misspelt one would silently become a default.
+        meant = get_close_matches(name, set(known) - set(columns.position), cutoff=0.7)
+        if name not in known and meant:
+            raise InputError(
+                f"{table.place(k)} is not a scenario column; is it {meant[0]}? Rename it"
+            )
     faults["case"] = columns.whole("case", faults["case"])
     faults["load_scale"] = columns.numbers("load_scale", 1, 0.01, 10)
     faults["load_spread"], faults["load_seed"] = (
