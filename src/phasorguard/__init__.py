@@ -10,6 +10,8 @@ _HOMES = {
     "analysis.analyze": "analyze",
     "analysis.assess": "assess",
     "analysis.findings": "Findings",
+    "analysis.purified": "purify_recording",
+    "attacks.run": "attack",
     "core.errors": "InputError",
     "core.finding": "Finding",
     "core.recording": "Recording",
@@ -35,7 +37,15 @@ _HOMES = {
     "studies.stability.reproduce": "reproduce_stability",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-_NEED_TRAIN = ("train_events", "train_stability", "tune", "RoughSetSelector", "reproduce_stability")
+_NEED_TRAIN = (
+    "attack",
+    "purify_recording",
+    "train_events",
+    "train_stability",
+    "tune",
+    "RoughSetSelector",
+    "reproduce_stability",
+)
 __all__ = sorted(_HOME_OF.keys() - _NEED_TRAIN)
 
 

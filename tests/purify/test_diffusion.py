@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from diffusers import DDIMScheduler
 from scipy.stats import kstest
 
 import phasorguard as pg
-from phasorguard.purify.diffusion import DiffusionPurifier
+from phasorguard.purify.diffusion import DiffusionPurifier, ddim_step
 from phasorguard.purify.noise import keyed_noise
 from phasorguard.purify.schedule import Schedule
 
@@ -33,6 +34,18 @@ def test_the_shipped_purifier_brings_a_perturbed_window_closer_to_the_clean_one(
     perturbed = clean + 0.05 * torch.randn_like(clean).sign()
     purified = pg.load_model("events").module().purifier(perturbed, torch.ones(4, 5, 4))
     assert (purified - clean).norm() < 0.95 * (perturbed - clean).norm()
+
+
+def test_the_backward_step_matches_diffusers():
+    peer, alpha_bar = DDIMScheduler(num_train_timesteps=20, clip_sample=False), Schedule().alpha_bar
+    peer.set_timesteps(10)
+    noisy, noise = torch.randn(2, 5, 7, generator=torch.manual_seed(0))
+    # Its step t is the paper's t + 1.
+    assert torch.allclose(
+        ddim_step(noisy, noise, alpha_bar[5], alpha_bar[3]),
+        peer.step(noise, 4, noisy).prev_sample,
+        atol=1e-5,
+    )
 
 
 def test_noise_depends_only_on_seed_pmu_and_time():

@@ -37,7 +37,7 @@ def analyze(
 
     The purifier's noise is drawn afresh unless `seed` is given; the result records the seed.
     """
-    _check(recording)
+    check_analysable(recording)
     model = (
         model
         if isinstance(model, EventModel)
@@ -62,7 +62,7 @@ def analyze(
     )
 
 
-def _check(recording: Recording) -> None:
+def check_analysable(recording: Recording) -> None:
     slowest, fastest = RATE_RANGE_HZ
     if not slowest <= recording.rate_hz <= fastest:
         raise InputError(

@@ -16,7 +16,9 @@ from phasorguard.cli.console import (
     show_json,
     show_table,
 )
+from phasorguard.core.errors import require_extra
 from phasorguard.core.files import check_output
+from phasorguard.core.seeds import choose_seed
 
 if TYPE_CHECKING:
     from phasorguard.analysis.findings import Findings
@@ -114,6 +116,39 @@ def info(files: Files, json: Json = False, nominal_hz: Nominal = None) -> None:
     )
     if recording.unused_columns:
         show(f"Columns not used: {', '.join(recording.unused_columns)}")
+
+
+def purify(
+    files: Files,
+    out: Annotated[Path, Option(metavar="F", help="CSV or Parquet.")],
+    method: Annotated[
+        str, Option(help="diffusion, squeeze, lowpass, svd or participation.")
+    ] = "diffusion",
+    plot: Annotated[Path | None, Option(metavar="F.png", help="Plot before and after.")] = None,
+    model: Annotated[
+        str, Option(help="The event model whose diffusion purifier to use.")
+    ] = "events",
+    nominal_hz: Nominal = None,
+    seed: Seed = None,
+) -> None:
+    """Write a recording's P, Q, voltage and frequency after one of the five purifiers."""
+    require_extra("train", "Purifying to a file")
+    from phasorguard.analysis.purified import prepared_recording
+    from phasorguard.io.write import check_table_name, write_recording
+    from phasorguard.report.event_plots import plot_purification
+    from phasorguard.report.figures import check_plot_name, save_plot
+
+    check_table_name(out)
+    check_plot_name(plot)
+    for output in (out, plot):
+        check_output(output, *files, model)
+    recording, seed = pg.read(*files, nominal_hz=nominal_hz), choose_seed(seed)
+    purified = pg.purify_recording(recording, method, model=model, seed=seed)
+    write_recording(purified, out)
+    show(f"Wrote {out}" + f", seed {seed}" * (method == "diffusion"))
+    if plot:
+        save_plot(plot_purification(prepared_recording(recording), purified, method), plot)
+        show(f"Wrote {plot}")
 
 
 def demo(

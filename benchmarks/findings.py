@@ -1,6 +1,6 @@
-"""Findings in simulated ambient data, with noise and bad data but no event.
+"""What `analyze` finds in simulated ambient data, and which simulated events it finds.
 
-python benchmarks/false_findings.py [MODEL] [--hours H] [--grids train|test] [--seed S]
+python benchmarks/findings.py [MODEL] [--hours H] [--grids train|test] [--seed S]
 
 The thresholds were set on the training grids. The figure in the docs is from the test grids.
 """
@@ -11,13 +11,16 @@ from collections import Counter
 import numpy as np
 
 import phasorguard as pg
+from phasorguard.core.windows import KINDS
 from phasorguard.core.workers import ordered_map
+from phasorguard.events.score import SIZE_EDGES
 from phasorguard.simulate.events.chance import pick
 from phasorguard.simulate.events.grids import random_grid
-from phasorguard.simulate.events.scenes import integrate, quiet_scene, record
+from phasorguard.simulate.events.scenes import event_scenes, integrate, quiet_scene, record
 from phasorguard.simulate.events.windows import PMU_COUNTS
 
 SECONDS, SCENES_PER_GRID = 300, 4
+EVENT_GRIDS = 100
 
 
 def ambient_recordings(grids, seed, number):
@@ -37,6 +40,40 @@ def ambient_recordings(grids, seed, number):
         for scene, voltage, kept in zip(scenes, results.voltage, held, strict=True)
         if kept
     ]
+
+
+def event_recordings(grids, seed, number):
+    rng = np.random.default_rng([seed, 78, number])
+    return event_scenes(random_grid(grids, rng), 16, pick(rng, PMU_COUNTS), rng)
+
+
+def report_events(model, grids, seed):
+    """An event is found if a finding of its kind starts within 2 s of it, or overlaps an
+    oscillation."""
+
+    def outcomes(number):
+        rows = []
+        for scene, recording in event_recordings(grids, seed, number):
+            try:
+                findings = pg.analyze(recording, model, seed=number, workers=1)
+            except pg.InputError:
+                findings = []
+            for effect in scene.effects:
+                cause = effect.cause
+                slack_s = 30 if cause.kind == "oscillation" else 2
+                found = any(
+                    one.kind == cause.kind and abs(one.start_s - cause.onset_s) <= slack_s
+                    for one in findings
+                )
+                rows.append((cause.kind, np.digitize(effect.size(), SIZE_EDGES), found))
+        return rows
+
+    rows = [row for rows in ordered_map(outcomes, range(EVENT_GRIDS)) for row in rows]
+    for band, low in enumerate(SIZE_EDGES[:-1], 1):
+        found = [[hit for own, size, hit in rows if (own, size) == (kind, band)] for kind in KINDS]
+        print(
+            f"| from {low} | " + " | ".join(f"{sum(hits)} of {len(hits)}" for hits in found) + " |"
+        )
 
 
 def main():
@@ -69,6 +106,7 @@ def main():
         if hours >= options.hours:
             break
     print(f"{kinds.total()} findings in {hours:.1f} hours: {dict(kinds)}")
+    report_events(model, options.grids, options.seed)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Adversarial attacks on any differentiable classifier."""

@@ -1,0 +1,79 @@
+import foolbox
+import pytest
+import torch
+from torch import nn
+
+import phasorguard as pg
+from phasorguard.attacks.run import ATTACKS
+
+
+def problem(classes=4, shape=(6, 3), linear=False):
+    torch.manual_seed(0)
+    x, size = 3 * torch.randn(40, *shape), torch.Size(shape).numel()
+    hidden = [] if linear else [nn.Linear(size, size), nn.Tanh()]
+    model = nn.Sequential(nn.Flatten(), *hidden, nn.Linear(size, classes)).eval()
+    return model, x, model(x).argmax(dim=1)
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize(("norm", "classes", "shape"), [("linf", 2, (7,)), ("l2", 4, (5, 2, 4))])
+def test_every_attack_keeps_its_budget_and_reports_truly(name, norm, classes, shape):
+    model, x, y = problem(classes, shape)
+    found = pg.attack(
+        name,
+        lambda moved: model(moved - 60),
+        x + 60,
+        y,
+        budget=0.3,
+        norm=norm,
+        batch_size=16,
+        seed=0,
+    )
+    change = (found.x - (x + 60)).flatten(1)
+    assert change.norm(p=2 if norm == "l2" else torch.inf, dim=1).max() <= 0.3
+    assert torch.equal(found.fooled, model(found.x - 60).argmax(dim=1) != y)
+    assert 0 < found.fooled.sum() < len(x)
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "budget"),
+    [
+        ("fgsm", foolbox.attacks.FGSM(), 0.05),
+        ("bim", foolbox.attacks.LinfBasicIterativeAttack(abs_stepsize=0.005, steps=100), 0.05),
+        ("deepfool", foolbox.attacks.L2DeepFoolAttack(), None),
+    ],
+)
+def test_the_same_examples_as_foolbox(name, peer, budget):
+    model, x, y = problem()
+    _, expected, _ = peer(foolbox.PyTorchModel(model, (-100, 100)), x, y, epsilons=budget)
+    assert torch.isclose(pg.attack(name, model, x, y).x, expected, atol=0.011).float().mean() > 0.99
+
+
+def test_pgd_is_as_strong_as_foolboxs():
+    model, x, y = problem()
+    _, _, fooled = foolbox.attacks.LinfPGD(abs_stepsize=0.03, steps=100)(
+        foolbox.PyTorchModel(model, (-100, 100)), x, y, epsilons=0.3
+    )
+    assert pg.attack("pgd", model, x, y, budget=0.3, seed=0).fooled.sum() >= fooled.sum() > 5
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("deepfool", {}), ("cw", {"steps": 200, "learning_rate": 0.03})]
+)
+def test_minimal_attacks_find_the_distance_to_a_linear_boundary(name, settings):
+    model, x, y = problem(2, linear=True)
+    normal = model[1].weight[0] - model[1].weight[1]
+    distance = (model(x).diff().abs()[:, 0] / normal.norm()).detach()
+    found = pg.attack(name, model, x, y, **settings)
+    assert found.fooled.all() and torch.allclose(found.size, distance, rtol=0.03, atol=0.03)
+
+
+@pytest.mark.parametrize("name", ATTACKS)
+def test_bad_input(name):
+    model, x, y = problem()
+    with pytest.raises(pg.InputError, match="no finite gradient"):
+        pg.attack(name, lambda moved: model(moved.detach()), x, y)
+    with pytest.raises(pg.InputError, match="NaN"):
+        pg.attack(name, model, x * torch.nan, y)
+    with pytest.raises(pg.InputError, match="above 0"):
+        pg.attack(name, model, x, y, budget=0)
