@@ -80,6 +80,8 @@ def main():
         axes.loglog(HERTZ, middle[k], color="#64748b", label="simulated, median")
         for (name, own), colour in zip(real.items(), TRACE_COLOURS, strict=False):
             axes.loglog(HERTZ, own[k], color=colour, label=name)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_major_formatter("{x:.0e}")
         axes.set(title=TITLES[k], xlabel="Hz", ylabel="Power per hertz" * (k == 0))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     save_plot(figure, sys.argv[1])
