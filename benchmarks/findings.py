@@ -20,23 +20,26 @@ from phasorguard.simulate.events.scenes import event_scenes, integrate, quiet_sc
 from phasorguard.simulate.events.windows import PMU_COUNTS
 
 SECONDS, SCENES_PER_GRID = 300, 4
-EVENT_GRIDS = 100
+WARM_UP_S = 40
+"""Ambient swings build up from rest, which would look like an onset."""
+EVENT_GRIDS = 60
 
 
 def ambient_recordings(grids, seed, number):
     rng = np.random.default_rng([seed, 77, number])
     grid = random_grid(grids, rng)
     scenes = [
-        quiet_scene(grid, pick(rng, PMU_COUNTS), SECONDS, rng) for _ in range(SCENES_PER_GRID)
+        quiet_scene(grid, pick(rng, PMU_COUNTS), WARM_UP_S + SECONDS, rng)
+        for _ in range(SCENES_PER_GRID)
     ]
     # A scene with ideal PMUs and no event is a constant, which is rightly "not enough data".
     scenes = [scene for scene in scenes if scene.loads.any()]
-    ticks = range(int(SECONDS * grid.case.nominal_hz))
+    ticks = range(int((WARM_UP_S + SECONDS) * grid.case.nominal_hz))
     results, held = integrate(
         grid, [scene.disturbances for scene in scenes], ticks, [scene.loads for scene in scenes]
     )
     return [
-        record(grid, scene, voltage, rng)
+        record(grid, scene, voltage[int(WARM_UP_S * grid.case.nominal_hz) :], rng)
         for scene, voltage, kept in zip(scenes, results.voltage, held, strict=True)
         if kept
     ]

@@ -4,7 +4,9 @@ purifying."""
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from phasorguard.analysis.confirm import ambient_before
 from phasorguard.analysis.detect import Detection
 from phasorguard.analysis.traces import median, most_affected, moving_mean, peak
 from phasorguard.core.recording import Recording
@@ -14,6 +16,9 @@ from phasorguard.prepare.stretches import between
 _SEARCH_S = 0.6
 _VOLTAGE_SPAN_S = 2.0
 _LONGEST_FREQUENCY_EVENT_S = 60
+_GLITCH_FRAMES = 3
+_QUIETEST_MHZ = 2.0
+"""A calm spell is no measure of how far the frequency wanders in the 10 s that follow."""
 _ROCOF_FRAMES = RATE_HZ // 2
 
 
@@ -23,6 +28,8 @@ class Measurement:
     end_s: float
     pmus: tuple[str, ...]
     size: dict[str, float]
+    standing: float
+    """The size in standard deviations of the same trace before the onset; NaN if unknown."""
 
 
 def _baseline(traces: np.ndarray, time_s: np.ndarray, onset_s: float) -> np.ndarray:
@@ -39,7 +46,8 @@ def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
     time_s, has_voltage = part.time_s, np.isfinite(part.traces[:, V]).any()
     # Frequency-only sensors feel a fault as a jolt, which times it but gives no depth.
     traces = part.traces[:, V if has_voltage else F].astype(float)
-    traces /= median(traces)[:, None]
+    level = median(traces)
+    traces /= level[:, None]
     jolt = peak(np.diff(traces, prepend=np.nan).T) * (
         np.abs(time_s - detection.onset_s) <= _SEARCH_S
     )
@@ -56,6 +64,13 @@ def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
     settled = float(worst[-RATE_HZ // 2 :].mean())
     near = np.abs(worst[extreme:] - settled) <= 0.15 * abs(worst[extreme])
     end_s = time_s[first] + max(extreme + near.argmax(), 1) / RATE_HZ
+    # What lasts for a few frames: a shorter excursion may be a device's glitch.
+    held = np.abs(
+        np.median(
+            sliding_window_view(np.pad(worst, _GLITCH_FRAMES), 2 * _GLITCH_FRAMES + 1), axis=1
+        )
+    ).max()
+    ambient = ambient_before(recording, time_s[first])[:, V] / level
     size = {
         "dip_percent" if worst[extreme] < 0 else "rise_percent": abs(worst[extreme]),
         "step_percent": settled,
@@ -65,6 +80,7 @@ def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
         end_s,
         most_affected(recording.pmus, peak(change)),
         size if has_voltage else {},
+        held / (100 * ambient[peak(change).argmax()]) if has_voltage else np.nan,
     )
 
 
@@ -89,5 +105,8 @@ def measure_frequency(
     steepest = np.nan_to_num(direction * median(slope, axis=0)).max(initial=0)
     size = {"deviation_mhz": common[extreme], "rocof_mhz_per_s": direction * steepest}
     end_s = max(time_s[extreme], onset_s + 1 / RATE_HZ)
+    ambient_mhz = 1000 * median(ambient_before(recording, onset_s)[:, F])
+    lasting = median(common[(time_s > onset_s + 2) & (time_s < onset_s + 10)])
+    standing = abs(float(lasting)) / max(ambient_mhz, _QUIETEST_MHZ)
     # The PMUs nearest the loss move first and fastest.
-    return Measurement(onset_s, end_s, most_affected(recording.pmus, peak(slope)), size)
+    return Measurement(onset_s, end_s, most_affected(recording.pmus, peak(slope)), size, standing)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from phasorguard.analysis.abrupt import Measurement, measure_frequency, measure_voltage
+from phasorguard.analysis.confirm import is_confirmed
 from phasorguard.analysis.detect import Detection, detect
 from phasorguard.analysis.findings import Findings
 from phasorguard.analysis.oscillation import measure_oscillation
@@ -77,7 +78,7 @@ def check_analysable(recording: Recording) -> None:
         )
 
 
-def find(recording: Recording, scanned: Scan) -> list[Finding]:
+def measured_detections(recording: Recording, scanned: Scan) -> list[tuple[Detection, Measurement]]:
     detections = detect(scanned)
     measured = _oscillations(recording, [one for one in detections if one.kind == "oscillation"])
     for k, one in enumerate(detections):
@@ -88,6 +89,10 @@ def find(recording: Recording, scanned: Scan) -> list[Finding]:
                 (other.onset_s for other in detections[k + 1 :] if other.kind == one.kind), np.inf
             )
             measured.append((one, measure_frequency(recording, one, following_s)))
+    return measured
+
+
+def find(recording: Recording, scanned: Scan) -> list[Finding]:
     findings = [
         Finding(
             detection.kind,
@@ -102,7 +107,8 @@ def find(recording: Recording, scanned: Scan) -> list[Finding]:
             },
             recording.timestamp(float(measurement.start_s)),
         )
-        for detection, measurement in measured
+        for detection, measurement in measured_detections(recording, scanned)
+        if is_confirmed(detection, measurement.size, measurement.standing)
     ]
     return sorted(findings, key=lambda finding: finding.start_s)
 

@@ -8,8 +8,10 @@ from phasorguard.analysis.scan import Scan
 from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_S
 from phasorguard.events.model import PATCH_FRAMES
 
-THRESHOLD = {"voltage": 3.5, "frequency": 3.0, "oscillation": 4.0}
-"""On the median logit of the windows that see an event. Set on simulated ambient data."""
+LIKELY_LOGIT = {"voltage": 2.0, "frequency": 0.5, "oscillation": 2.5}
+"""Below this median over the windows that see it, an event is not worth measuring."""
+_FOLLOW_S = {"voltage": 0.0, "frequency": 4.0}
+"""A loss of generation looks like switching until the frequency has had this long to move."""
 _TOLERANCE_S = {"voltage": 0.7, "frequency": 2.0, "oscillation": 2.0}
 _SEPARATION_S = {"voltage": 2.0, "frequency": 8.0}
 _FEWEST_VOTES = 2.5
@@ -75,17 +77,19 @@ def _abrupt(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
         if votes < 0.5:
             break
         weights[np.abs(times - onset_s) < _SEPARATION_S[kind]] = 0
-        around = slice(*np.searchsorted(scan.start_s, [onset_s - WINDOW_S, onset_s]))
-        logits = scan.present[around, k]
-        if logits.size and votes >= min(_FEWEST_VOTES, 0.5 * logits.size):
-            # At a recording's edge few windows see the onset, and they must be surer.
-            logit = float(np.median(logits))
-            if logit > THRESHOLD[kind] * max(1, 1.5 - logits.size / WINDOW_S):
+        first, ripe, stop = np.searchsorted(
+            scan.start_s, onset_s - np.array([WINDOW_S, WINDOW_S - _FOLLOW_S[kind], 0])
+        )
+        logits = scan.present[ripe if ripe < stop else first : stop, k]
+        if logits.size and votes >= min(_FEWEST_VOTES, 0.5 * (stop - first)):
+            # At a recording's edge few windows see the onset, so their word counts for less.
+            logit = float(np.median(logits)) * min(1, 0.65 + (stop - first) / 20)
+            if logit > LIKELY_LOGIT[kind]:
                 found.append(Detection(kind, onset_s, last_s, logit))
     follows_no_data = run[0] == 0 or scan.start_s[run[0]] - scan.start_s[run[0] - 1] > 1.5
     if kind == "frequency" and follows_no_data and not found:
         logit = float(np.median(scan.present[run[0] : run[0] + 3, k]))
-        if logit > 1.5 * THRESHOLD[kind]:
+        if logit > LIKELY_LOGIT[kind]:
             found.append(Detection(kind, float(scan.start_s[run[0]]), last_s, logit))
     return found
 
@@ -96,10 +100,10 @@ def _sustained(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
     if len(logits) < needed:
         return []
     held = np.median(np.lib.stride_tricks.sliding_window_view(logits, needed), axis=1)
-    if held.max() <= THRESHOLD["oscillation"]:
+    if held.max() <= LIKELY_LOGIT["oscillation"]:
         return []
     # The onset comes from the first windows that are sure, not from a doubtful lead-in.
-    sure = run[scan.present[run, k] > THRESHOLD["oscillation"] / 2]
+    sure = run[scan.present[run, k] > held.max() / 2]
     early = sure[:WINDOW_S]
     onset_s, votes = _busiest(*_votes(scan, k, early), _TOLERANCE_S["oscillation"])
     if votes < 1 or scan.onset[early[0], k, 0] > 0.5:

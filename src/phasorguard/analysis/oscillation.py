@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.analysis.abrupt import Measurement
+from phasorguard.analysis.confirm import ambient_before
 from phasorguard.analysis.traces import mean, median, most_affected, moving_mean
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ, WINDOW_S, F, P, Q, V
@@ -46,6 +47,12 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
     size["damping_percent"] = (
         100 * _decay_rate(shape[first:stop], frames) / (2 * np.pi * frequency_hz)
     )
+    ambient = ambient_before(recording, start_s + first / RATE_HZ)
+    worst = (
+        np.nan_to_num(amplitude / np.where(np.arange(4) == V, level, 1)).argmax(axis=0),
+        np.arange(4),
+    )
+    standing = float(np.fmax.reduce(amplitude[worst] / ambient[worst]))
     same_units = len({power_unit(recording, pmu) for pmu in recording.pmus}) == 1
     effects = [
         np.hypot(amplitude[:, P], amplitude[:, Q]) * same_units,
@@ -60,6 +67,7 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
         start_s + stop / RATE_HZ,
         most_affected(recording.pmus, effect),
         size,
+        standing,
     )
 
 
@@ -75,8 +83,7 @@ def _extent(envelope: np.ndarray, smoothing: int, last_window: int) -> tuple[int
     )
     risen = int((envelope >= 0.7 * usual).argmax())
     quiet = np.flatnonzero(envelope[:risen] < 0.25 * usual)
-    # Within the smoothing of the start, the classifier's onset is the sharper one.
-    return int(quiet[-1]) if quiet.size and smoothing < quiet[-1] < stop else 0, stop
+    return int(quiet[-1]) if quiet.size and quiet[-1] < stop else 0, stop
 
 
 def _dominant(swing: np.ndarray) -> tuple[float, np.ndarray]:

@@ -52,7 +52,7 @@ def sound_frames(
     frame = np.rint(recording.time_s[rows] * recording.rate_hz).astype(np.int64)
     raw, flagged = _on_even_clock(recording, rows, frame - frame[0])
     missing = _drop_dropouts(raw, recording.nominal_hz)
-    frozen = _frozen(raw, recording, at_start=frame[0] == 0) & ~flagged
+    frozen = _frozen(raw, recording, _starts_at_rest(recording, rows)) & ~flagged
     for values in raw.values():
         values[flagged | frozen] = np.nan
     return raw, {"sound": ~(missing | flagged | frozen), "flagged": flagged, "frozen": frozen}
@@ -126,7 +126,27 @@ def _drop_dropouts(raw: dict[str, np.ndarray], nominal_hz: float) -> np.ndarray:
     return lacking | np.logical_and.reduce([np.isnan(values) for values in raw.values()])
 
 
-def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_start: bool) -> np.ndarray:
+def _starts_at_rest(recording: Recording, rows: slice) -> bool:
+    """Whether these rows begin in a simulator's still start: every PMU motionless at nominal
+    frequency since the first frame, and moving by the last."""
+    values = recording.values
+
+    def as_first(frames: np.ndarray) -> bool:
+        return not (np.abs(frames - values[0]) > 0).any()
+
+    off_nominal = (
+        "f" in recording.quantities
+        and (np.abs(recording["f"][0] - recording.nominal_hz) > 1e-4).any()
+    )
+    return (
+        not off_nominal
+        and as_first(values[:5])
+        and as_first(values[rows][0])
+        and not as_first(values[-1])
+    )
+
+
+def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_rest: bool) -> np.ndarray:
     """Frames in which a PMU only repeats its last one."""
     moved = repeated = np.zeros(next(iter(raw.values())).shape, bool)[:, 1:]
     for values in raw.values():
@@ -137,9 +157,7 @@ def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_start: bool) ->
     has_angle = np.isfinite(raw["va"]).any(axis=1) if "va" in raw else np.zeros(len(still), bool)
     shortest_s = np.where(has_angle[pmu], FROZEN_S, FROZEN_WITHOUT_ANGLE_S)
     stuck = stop - start >= shortest_s * recording.rate_hz
-    # A simulator's output starts at rest: every PMU stands still, at nominal, until disturbed.
-    nominal = "f" not in raw or not (np.abs(raw["f"][:, 0] - recording.nominal_hz) > 1e-4).any()
-    if at_start and nominal and not moved[:, :5].any() and moved.any():
+    if at_rest:
         stuck &= start > 0
     frozen = np.zeros((len(still), still.shape[1] + 1), bool)
     frozen[clean.cells(pmu[stuck], start[stuck] + 1, stop[stuck] + 1)] = True
