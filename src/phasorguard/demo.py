@@ -44,7 +44,7 @@ NOTES = (
     "and noisy PMUs.",
     "What was done to it: a fault at bus 16 at 30 s, cleared by opening line 16-21; the loss of "
     "100 MW of generation at bus 32 at 70 s; and a 0.75 Hz governor oscillation at bus 36 from "
-    "115 to 155 s.",
+    "115 to 155 s. One PMU drops out at 50 s and another spikes at 97 s; neither is an event.",
 )
 _MONITORED_LINES = (
     (2, 25),
@@ -79,10 +79,13 @@ def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[st
     ambient = Ambient(
         1.5e-3, 5e-4, 1.5e-3, reactive_share=0.4, system_memory_s=20, local_memory_s=1
     )
-    scene = Scene(fleet, load_changes(grid, ambient, len(ticks), rng), 1.0, 0.005, STORY)
+    scene = Scene(fleet, load_changes(grid, ambient, len(ticks), rng), 0.0, 0.005, STORY)
     results, _ = integrate(grid, [STORY], ticks, [scene.loads])
     path = Path(out) / "recording.csv"
-    write_recording(record(grid, scene, results.voltage[0], rng), path)
+    measured = record(grid, scene, results.voltage[0], rng)
+    measured.values[1500:1620, 2] = 0
+    measured["f"][2900, 4] += 0.5
+    write_recording(measured, path)
     findings = analyze(replace(read(path), source=path.name), seed=seed)
     verdicts = [_assessed(duration_s) for duration_s in _FAULT_DURATIONS_S]
     write_report(findings, path.with_name("report.html"), NOTES, verdicts)

@@ -48,6 +48,7 @@ def test_the_demo_finds_what_it_simulated(tmp_path, command):
         "oscillation",
     ]
     assert [one["start_s"] for one in findings] == pytest.approx([30, 70, 115], abs=1)
+    assert findings[2]["end_s"] == pytest.approx(155, abs=3)
     assert findings[2]["frequency_hz"] == pytest.approx(0.75, abs=0.01)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert (

@@ -28,12 +28,14 @@ def test_an_oracle_estimator_gives_back_the_clean_window(schedule):
     )
 
 
-def test_the_shipped_purifier_brings_a_perturbed_window_closer_to_the_clean_one():
+def test_the_shipped_purifier_shrinks_a_perturbation():
+    """Theorems 1 and 2 compare two windows under the same noise."""
     torch.manual_seed(0)
     clean = 2**0.5 * torch.sin(torch.arange(360) / 25 + 6 * torch.rand(4, 5, 4, 1))
-    perturbed = clean + 0.05 * torch.randn_like(clean).sign()
-    purified = pg.load_model("events").module().purifier(perturbed, torch.ones(4, 5, 4))
-    assert (purified - clean).norm() < 0.95 * (perturbed - clean).norm()
+    change, noise = 0.05 * torch.randn_like(clean).sign(), torch.randn_like(clean)
+    purifier, present = pg.load_model("events").module().purifier, torch.ones(4, 5, 4)
+    left = purifier(clean + change, present, noise) - purifier(clean, present, noise)
+    assert left.norm() < 0.7 * change.norm()
 
 
 def test_the_backward_step_matches_diffusers():

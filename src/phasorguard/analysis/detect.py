@@ -108,4 +108,4 @@ def _sustained(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
     onset_s, votes = _busiest(*_votes(scan, k, early), _TOLERANCE_S["oscillation"])
     if votes < 1 or scan.onset[early[0], k, 0] > 0.5:
         onset_s = float(scan.start_s[early[0]])
-    return [Detection("oscillation", onset_s, float(scan.start_s[sure[-1]]), float(held.max()))]
+    return [Detection("oscillation", onset_s, float(scan.start_s[run[-1]]), float(held.max()))]

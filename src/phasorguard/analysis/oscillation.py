@@ -39,7 +39,7 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
 
     envelopes = envelope(swing.reshape(-1, swing.shape[-1])[leading])
     shape = np.nan_to_num(mean((envelopes / (mean(envelopes)[:, None] + 1e-30)).T))
-    first, stop = _extent(shape, frames, round((last_window_s - start_s) * RATE_HZ))
+    first, stop = _extent(shape)
     amplitude = np.array(
         [np.quantile(np.nan_to_num(envelope(own)[:, first:stop]), 0.9, axis=-1) for own in swing]
     )
@@ -71,16 +71,13 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
     )
 
 
-def _extent(envelope: np.ndarray, smoothing: int, last_window: int) -> tuple[int, int]:
+def _extent(envelope: np.ndarray) -> tuple[int, int]:
     """The frames from where the envelope last leaves the background to where it fades to a third.
 
-    The classifier's windows can flag the ambient swings before an oscillation along with it.
+    The classifier's windows can flag the ambient swings around an oscillation along with it.
     """
     usual = np.median(envelope)
-    stop = min(
-        max(int(np.flatnonzero(envelope >= usual / 3)[-1]) + 1, last_window, smoothing),
-        len(envelope),
-    )
+    stop = int(np.flatnonzero(envelope >= usual / 3)[-1]) + 1
     risen = int((envelope >= 0.7 * usual).argmax())
     quiet = np.flatnonzero(envelope[:risen] < 0.25 * usual)
     return int(quiet[-1]) if quiet.size and quiet[-1] < stop else 0, stop

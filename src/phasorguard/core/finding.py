@@ -50,5 +50,5 @@ _PHRASES = {
     "amplitude_pu": "±{:.3g} pu power",
     "amplitude_voltage_percent": "±{:.2g} % voltage",
     "amplitude_mhz": "±{:.3g} mHz",
-    "damping_percent": "damping {:.1f} %",
+    "damping_percent": "damping {:z.1f} %",
 }

@@ -78,6 +78,10 @@ def plot_overview(findings: Findings) -> Figure:
     for panel, (label, values) in zip(axes, panels.items(), strict=True):
         _draw_all(panel, time_s, values, "#334155")
         panel.set_ylabel(label)
+        # A fault would flatten everything else, and has its own plot below.
+        low, high = np.nanquantile([np.fmin.reduce(values), np.fmax.reduce(values)], [0.005, 0.995])
+        if high > low:
+            panel.set_ylim(low - 0.25 * (high - low), high + 0.25 * (high - low))
     breaks = np.flatnonzero(np.diff(scan.start_s) > 2) + 1
     for k, kind in enumerate(KINDS):
         chance = np.insert(1 / (1 + np.exp(-scan.present[:, k])), breaks, np.nan)
