@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from phasorguard.stability.columns import is_part
 
 _REWEIGHTINGS = 2
+_QUANTILES = 32
 
 
 def _wrapped(angle_deg: Tensor) -> Tensor:
@@ -30,6 +31,11 @@ class Encoding(nn.Module):
         )
         self.register_buffer("centre", torch.zeros(len(columns)))
         self.register_buffer("spread", torch.ones(len(columns)))
+        # Columns of unknown meaning are often heavy-tailed, and are learned best by their ranks.
+        self.knots: Tensor | None
+        self.register_buffer(
+            "knots", None if member.any() else torch.zeros(_QUANTILES + 1, len(columns))
+        )
         self.extras = 2 * max(len(self.member) - 1, 0)
 
     @torch.no_grad()
@@ -44,6 +50,11 @@ class Encoding(nn.Module):
             spread = (offset - middle).square().nanmean(dim=0).sqrt().nan_to_num()
             # A column that never moves, such as a regulated voltage, must not magnify noise.
             self.spread.copy_(torch.maximum(spread, 0.005 * self.centre.abs()).clamp(min=1e-9))
+        if self.knots is not None:
+            shares = torch.linspace(0, 1, _QUANTILES + 1)
+            self.knots.copy_(
+                ((x[:20_000] - self.centre) / self.spread).nanquantile(shares, dim=0).nan_to_num()
+            )
 
     def forward(self, x: Tensor, anchor: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Values near unit scale (0 where missing), a mask of those present, and the extras.
@@ -52,7 +63,13 @@ class Encoding(nn.Module):
         """
         offset, present, anchor = self._offsets(x, anchor)
         z = offset / self.spread
-        return z / torch.sqrt(torch.sqrt(1 + z * z / 9)), present, anchor
+        compressed = z / torch.sqrt(torch.sqrt(1 + z * z / 9))
+        if self.knots is None:
+            return compressed, present, anchor
+        widths = (self.knots[1:] - self.knots[:-1]).clamp(min=1e-6)
+        rank = ((z[:, None] - self.knots[:-1]) / widths).clamp(0, 1).mean(dim=1)
+        # A little of the plain value remains, so that one far outside the training range shows.
+        return (3 * rank - 1.5 + 0.2 * compressed) * present, present, anchor
 
     def moves(self, anchor: Tensor) -> Tensor:
         turned = torch.deg2rad(anchor[:, 1:] - anchor[:, :1])

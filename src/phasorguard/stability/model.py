@@ -1,6 +1,6 @@
 """A trained stability model, run on ONNX Runtime."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,8 @@ LEAST_PRESENT = 0.4
 MOST_OUT_OF_RANGE = 0.05
 REASONS = (None, "near the stability limit", "unlike the training data", "not enough data")
 _CASES_PER_CALL = 256
+_FOREIGN, _RECORDED = QUALITIES.index("foreign"), GROUPS.index("recorded")
+_UNCERTAIN = VERDICTS.index("uncertain")
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,11 @@ class StabilityModel:
         self.columns: list[str] = self.card["architecture"]["columns"]
         self.in_tables = ~np.array([only_in_recordings(name) for name in self.columns])
         self._range = np.array(self.card["encoded_range"], np.float32)
-        self._calibrations = [
-            Calibration(**self.card["calibration"].get(name, {})) for name in GROUPS
-        ]
+        # What only recordings show comes last.
+        self._snapshot_columns = int(self.in_tables.sum())
+        self._most_outside = MOST_OUT_OF_RANGE * self._snapshot_columns
+        groups = [Calibration(**self.card["calibration"].get(name, {})) for name in GROUPS]
+        self._calibrations = np.array([astuple(group) for group in groups]).T
 
     def __repr__(self) -> str:
         return f"StabilityModel({self.file.name!r})"
@@ -56,27 +60,22 @@ class StabilityModel:
             logit, group, unlike = map(np.concatenate, zip(*parts, strict=True))
             return logit, group, unlike
         logit, quality, z = self.file.run(x=x)
-        outside = ((z < self._range[0]) | (z > self._range[1])).sum(
-            axis=1
-        ) > MOST_OUT_OF_RANGE * self.in_tables.sum()
-        foreign = quality.argmax(axis=1) == QUALITIES.index("foreign")
-        recorded = np.isfinite(x[:, ~self.in_tables]).any(axis=1)
-        group = np.where(recorded, GROUPS.index("recorded"), quality[:, 1] > quality[:, 0])
-        return logit, group, outside | foreign | ~np.isfinite(logit)
+        outside = ((z < self._range[0]) | (z > self._range[1])).sum(axis=1) > self._most_outside
+        foreign = quality.argmax(axis=1) == _FOREIGN
+        recorded = np.isfinite(x[:, self._snapshot_columns :]).any(axis=1)
+        group = np.where(recorded, _RECORDED, quality[:, 1] > quality[:, 0])
+        return logit, group, outside | foreign | np.isnan(logit)
 
     def predict(self, x: np.ndarray) -> Assessment:
         """For (cases, columns) as measured, in the order of `columns`, NaN where lost."""
         logit, group, unlike = self.raw(x)
-        p_stable, verdict = np.empty(len(x)), np.empty(len(x), int)
-        for k, calibration in enumerate(self._calibrations):
-            if (own := group == k).any():
-                p_stable[own], verdict[own] = (
-                    calibration.probability(logit[own]),
-                    calibration.verdict(logit[own]),
-                )
-        sparse = np.isfinite(x[:, self.in_tables]).mean(axis=1) < LEAST_PRESENT
-        reason = np.where(sparse, 3, np.where(unlike, 2, verdict == VERDICTS.index("uncertain")))
-        p_stable[sparse], verdict[reason > 0] = np.nan, VERDICTS.index("uncertain")
+        calibration = Calibration(*self._calibrations[:, group])
+        p_stable, verdict = calibration.probability(logit), calibration.verdict(logit)
+        reason = np.where(unlike, 2, verdict == _UNCERTAIN)
+        present = np.isfinite(x[:, : self._snapshot_columns]).sum(axis=1)
+        sparse = present < LEAST_PRESENT * self._snapshot_columns
+        reason[sparse], p_stable[sparse] = 3, np.nan
+        verdict[reason > 0] = _UNCERTAIN
         return Assessment(p_stable, verdict, reason)
 
     def score(self, x: np.ndarray, stable: np.ndarray) -> dict[str, Any]:

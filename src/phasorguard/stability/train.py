@@ -186,6 +186,7 @@ class _Loss:
 
     def __init__(self, assessor: Assessor, sets: Sequence[Cases], batch: int) -> None:
         self.assessor, self.sets, self.corrupt = assessor, sets, Corruption(sets[0].columns)
+        self.small = sum(map(len, sets)) < LARGE
         self.limits = [value_range(cases.x[:12_000]) for cases in sets]
         self.counts = [max(round(batch * len(cases) / sum(map(len, sets))), 1) for cases in sets]
 
@@ -234,11 +235,11 @@ class _Loss:
             output.quality, quality
         )
 
-    @staticmethod
-    def _quality_shares(cases: Cases) -> tuple[float, float, float]:
+    def _quality_shares(self, cases: Cases) -> tuple[float, float, float]:
         # Damage hides which side of the limit a case is on, so it is spent on ordinary cases.
         near_boundary = np.isfinite(cases.margin).all() and not cases.stable.all()
-        return (0.88, 0.11, 0.01) if near_boundary else (0.48, 0.5, 0.02)
+        # A small table has too few cases to spend half of them that way.
+        return (0.88, 0.11, 0.01) if near_boundary or self.small else (0.48, 0.5, 0.02)
 
 
 def _calibrated(
