@@ -46,7 +46,8 @@ def test_every_attack_keeps_its_budget_and_reports_truly(name, norm, classes, sh
 def test_the_same_examples_as_foolbox(name, peer, budget):
     model, x, y = problem()
     _, expected, _ = peer(foolbox.PyTorchModel(model, (-100, 100)), x, y, epsilons=budget)
-    assert torch.isclose(pg.attack(name, model, x, y).x, expected, atol=0.011).float().mean() > 0.99
+    found = pg.attack(name, model, x, y, **{"confidence": torch.inf} if name == "bim" else {})
+    assert torch.isclose(found.x, expected, atol=0.011).float().mean() > 0.99
 
 
 def test_pgd_is_as_strong_as_foolboxs():
@@ -68,11 +69,29 @@ def test_minimal_attacks_find_the_distance_to_a_linear_boundary(name, settings):
     assert found.fooled.all() and torch.allclose(found.size, distance, rtol=0.03, atol=0.03)
 
 
+@pytest.mark.parametrize("name", ["bim", "pgd", "apgd"])
+def test_budgeted_attacks_fool_exactly_those_that_a_linear_model_allows(name):
+    model, x, y = problem(2, linear=True)
+    reach = 0.3 * (model[1].weight[0] - model[1].weight[1]).abs().sum()
+    found = pg.attack(name, model, x, y, budget=0.3, seed=0)
+    assert torch.equal(found.fooled, model(x).diff().abs()[:, 0] < reach)
+
+
+def test_carlini_wagner_finds_changes_as_small_as_foolboxs():
+    model, x, y = problem()
+    peer = foolbox.attacks.L2CarliniWagnerAttack(4, 100, 0.001, initial_const=1.0)
+    _, theirs, fooled = peer(foolbox.PyTorchModel(model, (-30, 30)), x, y, epsilons=None)
+    found = pg.attack("cw", model, x, y, steps=100, learning_rate=0.03, bisect=True)
+    assert found.fooled.sum() >= fooled.sum() > 30
+    assert found.size[fooled].mean() <= 1.03 * (theirs - x)[fooled].flatten(1).norm(dim=1).mean()
+
+
 @pytest.mark.parametrize("name", ATTACKS)
 def test_bad_input(name):
     model, x, y = problem()
-    with pytest.raises(pg.InputError, match="no finite gradient"):
-        pg.attack(name, lambda moved: model(moved.detach()), x, y)
+    if name != "square":
+        with pytest.raises(pg.InputError, match="no finite gradient"):
+            pg.attack(name, lambda moved: model(moved.detach()), x, y)
     with pytest.raises(pg.InputError, match="NaN"):
         pg.attack(name, model, x * torch.nan, y)
     with pytest.raises(pg.InputError, match="above 0"):

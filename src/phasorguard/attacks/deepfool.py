@@ -11,8 +11,8 @@ def deepfool(problem: Problem, steps: int = 50, overshoot: float = 0.02, rivals:
     budget, change = problem.budget, torch.zeros_like(problem.x)
     active = torch.arange(len(change), device=change.device)
     for _ in range(steps):
-        moved = (problem.x[active] + (1 + overshoot) * change[active]).requires_grad_()
-        logits, true = problem.model(moved), problem.y[active, None]
+        moved = ((1 + overshoot) * change[active]).requires_grad_()
+        logits, true = problem[active].logits(moved), problem.y[active, None]
         holds = logits.argmax(dim=1) == true[:, 0]
         if not holds.any():
             break
