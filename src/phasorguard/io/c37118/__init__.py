@@ -1,0 +1,1 @@
+"""The IEEE C37.118 synchrophasor protocol, free of sockets."""
