@@ -6,6 +6,7 @@ import pytest
 import phasorguard as pg
 from phasorguard.analysis.abrupt import measure_frequency, measure_voltage
 from phasorguard.analysis.detect import Detection
+from phasorguard.analysis.history import History
 from phasorguard.analysis.oscillation import measure_oscillation
 
 SEEDS = (0, 1, 2)
@@ -81,7 +82,7 @@ def test_a_dip_is_timed_and_sized(make_recording):
     recording = make_recording()
     recording["vm"][600:606] *= [0.7, 0.9, 0.99]
     recording["vm"][606:] *= 0.99
-    found = measure_voltage(recording, Detection("voltage", 20.3, 19, 9))
+    found = measure_voltage(History.of(recording), Detection("voltage", 20.3, 19, 9))
     assert (found.start_s, found.end_s) == pytest.approx((20, 20.2))
     assert found.size == pytest.approx({"dip_percent": 30, "step_percent": -1}, abs=0.03)
     assert found.pmus == ("Bus 1", "Bus 2")
@@ -91,7 +92,7 @@ def test_a_frequency_slide_is_sized(make_recording):
     recording = make_recording(
         deviation_hz=lambda t: -0.05 * np.clip(t - 15, 0, 4) + 0.01 * np.maximum(t - 19, 0)
     )
-    found = measure_frequency(recording, Detection("frequency", 15, 18, 9), np.inf)
+    found = measure_frequency(History.of(recording), Detection("frequency", 15, 18, 9), np.inf)
     assert found.size == pytest.approx({"deviation_mhz": -200, "rocof_mhz_per_s": -50}, abs=4)
     assert found.end_s == pytest.approx(19, abs=0.3)
 
@@ -102,7 +103,7 @@ def test_an_oscillation_is_measured_over_its_length(make_recording, frequency_hz
     recording = make_recording(
         60, deviation_hz=lambda t: 0.02 * np.exp(-damping * omega * t) * np.sin(omega * t)
     )
-    size = measure_oscillation(recording, 0, 48).size
+    size = measure_oscillation(History.of(recording), 0, 48).size
     assert size["frequency_hz"] == pytest.approx(frequency_hz, abs=0.002)
     assert size["damping_percent"] == pytest.approx(100 * damping, abs=0.05)
     assert size["amplitude_mhz"] == pytest.approx(
@@ -133,7 +134,6 @@ def test_a_year_long_gap_costs_nothing(make_recording):
 def test_the_seed_is_fresh_recorded_and_repeats_the_run(make_recording):
     recording = make_recording(20)
     first, second = pg.analyze(recording), pg.analyze(recording)
-    assert not np.array_equal(first.scan.present, second.scan.present)
-    np.testing.assert_array_equal(
-        pg.analyze(recording, seed=first.seed).scan.present, first.scan.present
-    )
+    again = pg.analyze(recording, seed=first.seed)
+    first, second, again = (one.overview.chances.low for one in (first, second, again))
+    assert np.array_equal(first, again, True) and not np.array_equal(first, second, True)

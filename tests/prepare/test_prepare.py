@@ -77,7 +77,7 @@ def test_chunks_equal_the_whole(make_recording, rate_hz):
     )
     recording.values[rng.random(recording.values.shape) < 0.003] *= 1.3
     recording.values[rng.random(recording.values.shape[:2]) < 0.02] = np.nan
-    pieces = [stretch(recording, frames).traces for frames in chunks(recording)]
+    pieces = [stretch(one.recording, one.frames).traces for one in chunks([recording])]
     assert len(pieces) > 2
     np.testing.assert_array_equal(np.concatenate(pieces, axis=-1), prepare(recording).traces)
 

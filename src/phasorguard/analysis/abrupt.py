@@ -8,10 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.analysis.confirm import ambient_before
 from phasorguard.analysis.detect import Detection
+from phasorguard.analysis.history import History
 from phasorguard.analysis.traces import median, most_affected, moving_mean, peak
-from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ, WINDOW_S, F, V
-from phasorguard.prepare.stretches import between
 
 _SEARCH_S = 0.6
 _VOLTAGE_SPAN_S = 2.0
@@ -39,10 +38,8 @@ def _baseline(traces: np.ndarray, time_s: np.ndarray, onset_s: float) -> np.ndar
     return np.where(np.isnan(before), first, before)[..., None]
 
 
-def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
-    part = between(
-        recording, detection.onset_s - 3, detection.onset_s + _VOLTAGE_SPAN_S + _SEARCH_S
-    )
+def measure_voltage(history: History, detection: Detection) -> Measurement:
+    part = history.between(detection.onset_s - 3, detection.onset_s + _VOLTAGE_SPAN_S + _SEARCH_S)
     time_s, has_voltage = part.time_s, np.isfinite(part.traces[:, V]).any()
     # Frequency-only sensors feel a fault as a jolt, which times it but gives no depth.
     traces = part.traces[:, V if has_voltage else F].astype(float)
@@ -70,7 +67,7 @@ def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
             sliding_window_view(np.pad(worst, _GLITCH_FRAMES), 2 * _GLITCH_FRAMES + 1), axis=1
         )
     ).max()
-    ambient = ambient_before(recording, time_s[first])[:, V] / level
+    ambient = ambient_before(history, time_s[first])[:, V] / level
     size = {
         "dip_percent" if worst[extreme] < 0 else "rise_percent": abs(worst[extreme]),
         "step_percent": settled,
@@ -78,19 +75,17 @@ def measure_voltage(recording: Recording, detection: Detection) -> Measurement:
     return Measurement(
         time_s[first],
         end_s,
-        most_affected(recording.pmus, peak(change)),
+        most_affected(history.pmus, peak(change)),
         size if has_voltage else {},
         held / (100 * ambient[peak(change).argmax()]) if has_voltage else np.nan,
     )
 
 
-def measure_frequency(
-    recording: Recording, detection: Detection, next_onset_s: float
-) -> Measurement:
+def measure_frequency(history: History, detection: Detection, next_onset_s: float) -> Measurement:
     onset_s = detection.onset_s
     until_s = max(detection.last_window_s + WINDOW_S, onset_s + 20)
-    part = between(
-        recording, onset_s - 4, min(until_s, onset_s + _LONGEST_FREQUENCY_EVENT_S, next_onset_s)
+    part = history.between(
+        onset_s - 4, min(until_s, onset_s + _LONGEST_FREQUENCY_EVENT_S, next_onset_s)
     )
     time_s, traces = part.time_s, part.traces[:, F].astype(float)
     change = moving_mean(
@@ -105,8 +100,8 @@ def measure_frequency(
     steepest = np.nan_to_num(direction * median(slope, axis=0)).max(initial=0)
     size = {"deviation_mhz": common[extreme], "rocof_mhz_per_s": direction * steepest}
     end_s = max(time_s[extreme], onset_s + 1 / RATE_HZ)
-    ambient_mhz = 1000 * median(ambient_before(recording, onset_s)[:, F])
+    ambient_mhz = 1000 * median(ambient_before(history, onset_s)[:, F])
     lasting = median(common[(time_s > onset_s + 2) & (time_s < onset_s + 10)])
     standing = abs(float(lasting)) / max(ambient_mhz, _QUIETEST_MHZ)
     # The PMUs nearest the loss move first and fastest.
-    return Measurement(onset_s, end_s, most_affected(recording.pmus, peak(slope)), size, standing)
+    return Measurement(onset_s, end_s, most_affected(history.pmus, peak(slope)), size, standing)

@@ -1,69 +1,167 @@
-"""The main job: a recording in, findings out."""
+"""The main job: a recording or an archive in, findings out."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from hashlib import sha256
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from phasorguard.analysis.abrupt import Measurement, measure_frequency, measure_voltage
-from phasorguard.analysis.confirm import is_confirmed
-from phasorguard.analysis.detect import Detection, detect
 from phasorguard.analysis.findings import Findings
-from phasorguard.analysis.oscillation import measure_oscillation
-from phasorguard.analysis.scan import Scan, scan
+from phasorguard.analysis.history import History
+from phasorguard.analysis.overview import Overview
+from phasorguard.analysis.scan import Scan, scan, window_starts
+from phasorguard.analysis.tracker import Tracker
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
+from phasorguard.core.resume import kept_arrays, resume_folder
 from phasorguard.core.seeds import choose_seed
-from phasorguard.core.windows import WINDOW_FRAMES, WINDOW_S
-from phasorguard.core.workers import Progress, no_progress
+from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES, WINDOW_S, F, V
+from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.events.model import EventModel
+from phasorguard.io.archive import Archive
 from phasorguard.learn.model_file import open_model_file
 from phasorguard.prepare.quality import summarise_quality
-from phasorguard.prepare.stretches import frame_count
+from phasorguard.prepare.stretches import Chunk, Stretch, chunks, frame_count, frame_zero, stretch
+from phasorguard.purify.noise import keyed_noise
 
 RATE_RANGE_HZ = (5, 1000)
-_REJOIN_S = 20.0
-"""An oscillation that fades and returns within this time, at one frequency, is one finding."""
-_SAME_FREQUENCY = 0.08
+
+
+def event_model(model: EventModel | PathLike) -> EventModel:
+    found = model if isinstance(model, EventModel) else EventModel(open_model_file(model, "events"))
+    if not found.finds_events:
+        raise InputError(
+            f"{found.file.name} is a ResNet, which classifies windows and gives no onsets: use it "
+            "with 'audit' or predict(), and analyse with the default architecture"
+        )
+    return found
 
 
 def analyze(
-    recording: Recording,
+    source: Recording | Archive | PathLike | Sequence[PathLike],
     model: EventModel | PathLike = "events",
     *,
     seed: int | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
+    resume_beside: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> Findings:
     """Purify and classify every window, and merge the verdicts into measured findings.
 
-    The purifier's noise is drawn afresh unless `seed` is given; the result records the seed.
+    Files, folders and globs are streamed in bounded memory, and a killed run of them resumes if
+    `resume_beside` names a path. The noise is fresh unless `seed` is given; the result records it.
     """
-    check_analysable(recording)
-    model = (
-        model
-        if isinstance(model, EventModel)
-        else EventModel(open_model_file(model, task="events"))
-    )
-    seed = choose_seed(seed)
-    scanned = scan(recording, model, seed, workers, progress)
-    if not scanned.start_s.size:
+    model, archive, folder = event_model(model), Archive.of(source), None
+    if resume_beside and archive.streamed:
+        job = {"files": archive.fingerprint, "model": sha256(model.file.graph).hexdigest()}
+        folder, seed = resume_folder(resume_beside, job, seed)
+    seed, pieces = choose_seed(seed), chunks(archive.pieces(progress))
+    first = next(pieces)
+    check_rate(first.recording)
+    if first.is_last:
+        check_analysable(first.recording)
+    history, overview = History(first.recording), Overview(len(first.recording.pmus))
+    tracker, blind = Tracker(history, model), _Blindness()
+    findings: list[Finding] = []
+    problems: dict[str, Any] = Counter()
+    work = partial(_judged, model, seed, folder)
+    for done in ordered_map(work, chain([first], pieces), workers, scheduler):
+        frames, traces = done.frames, done.part.traces
+        history.put(frames.start, traces[..., : done.frames_so_far - frames.start])
+        overview.add(frames.start, traces[..., : len(frames)], done.windows)
+        blind.add(done)
+        for name, counts in done.part.problems.items():
+            problems[name] += counts
+        findings += _settled(tracker, overview, done.windows, frames.stop / RATE_HZ)
+        if not archive.streamed:
+            progress(frames.stop, frame_count(archive.recording))
+    findings += _settled(tracker, overview, done.windows[:0], np.inf)
+    recording = archive.recording
+    if folder:
+        shutil.rmtree(folder)
+    if blind.judged_until_s < 0:
         raise InputError(
             f"{recording.source}: not enough data; no {WINDOW_S} s of it are even half filled "
             "with usable voltage or frequency. 'phasorguard info' shows what is missing, flagged "
             "or frozen"
         )
+    findings.sort(key=lambda finding: finding.start_s)
     return Findings(
-        find(recording, scanned),
-        _blind_stretches(recording, scanned),
-        summarise_quality(recording, scanned.problems),
+        [one for one in findings if one.kind != "tampering"],
+        [one for one in findings if one.kind == "tampering"],
+        list(blind.stretches(recording.duration_s)),
+        archive.skipped,
+        summarise_quality(recording, [problems]),
         recording,
-        scanned,
+        overview,
         model.file.name,
         seed,
     )
 
 
-def check_analysable(recording: Recording) -> None:
+def _settled(
+    tracker: Tracker, overview: Overview, windows: Scan, horizon_s: float
+) -> list[Finding]:
+    findings = tracker.add(windows, horizon_s)
+    for finding in (*findings, *tracker.unfinished.values()):
+        overview.keep(tracker.history, finding)
+    tracker.forget(horizon_s)
+    return findings
+
+
+class _Judged(NamedTuple):
+    frames: range
+    frames_so_far: int
+    part: Stretch
+    """These frames and a window more."""
+    windows: Scan
+
+
+def _judged(model: EventModel, seed: int, folder: Path | None, chunk: Chunk) -> _Judged:
+    recording, frames = chunk.recording, chunk.frames
+    zero, span = frame_zero(recording), range(frames.start, frames.stop + WINDOW_FRAMES)
+    part = stretch(recording, span, counted=frames)
+
+    def verdicts() -> dict[str, Any]:
+        starts = window_starts(frames, zero, chunk.frames_so_far - WINDOW_FRAMES)
+        noise = keyed_noise(seed, recording.pmus, zero + span.start, len(span))
+        return vars(scan(model, part.traces, noise, span.start, starts))
+
+    found = kept_arrays(folder / str(frames.start), verdicts) if folder else verdicts()
+    return _Judged(frames, chunk.frames_so_far, part, Scan(**found))
+
+
+class _Blindness:
+    """Whole seconds without a usable sample, or outside every window that could be judged."""
+
+    def __init__(self) -> None:
+        self.judged_until_s, self._last_window_s = -1, -np.inf
+        self._gaps: list[tuple[float, float]] = []
+
+    def add(self, done: _Judged) -> None:
+        seen = np.isfinite(done.part.traces[:, V : F + 1, : len(done.frames)]).any(axis=(0, 1))
+        seconds = np.unique(done.part.time_s[: len(done.frames)][seen].astype(np.int64))
+        starts_s = np.append(self._last_window_s, done.windows.start_s)
+        covering_s = starts_s[np.searchsorted(starts_s, seconds + 0.99) - 1]
+        edges = np.append(self.judged_until_s, seconds[seconds < covering_s + WINDOW_S])
+        self._gaps += [(edges[k] + 1.0, edges[k + 1]) for k in np.flatnonzero(np.diff(edges) > 1)]
+        self.judged_until_s, self._last_window_s = int(edges[-1]), starts_s[-1]
+
+    def stretches(self, duration_s: float) -> Iterator[tuple[float, float]]:
+        for start_s, end_s in (*self._gaps, (self.judged_until_s + 1, int(duration_s))):
+            if end_s > start_s:
+                yield float(start_s), float(end_s)
+
+
+def check_rate(recording: Recording) -> None:
     slowest, fastest = RATE_RANGE_HZ
     if not slowest <= recording.rate_hz <= fastest:
         raise InputError(
@@ -71,77 +169,12 @@ def check_analysable(recording: Recording) -> None:
             f"{slowest} to {fastest}: export it at the PMUs' own rate or, if its times are "
             "milliseconds, name that column time_ms"
         )
+
+
+def check_analysable(recording: Recording) -> None:
+    check_rate(recording)
     if frame_count(recording) < WINDOW_FRAMES:
         raise InputError(
             f"{recording.source} is too short: it lasts {recording.duration_s:.1f} s and analysis "
             f"needs {WINDOW_S} s. Export a longer stretch around the event"
         )
-
-
-def measured_detections(recording: Recording, scanned: Scan) -> list[tuple[Detection, Measurement]]:
-    detections = detect(scanned)
-    measured = _oscillations(recording, [one for one in detections if one.kind == "oscillation"])
-    for k, one in enumerate(detections):
-        if one.kind == "voltage":
-            measured.append((one, measure_voltage(recording, one)))
-        elif one.kind == "frequency":
-            following_s = next(
-                (other.onset_s for other in detections[k + 1 :] if other.kind == one.kind), np.inf
-            )
-            measured.append((one, measure_frequency(recording, one, following_s)))
-    return measured
-
-
-def find(recording: Recording, scanned: Scan) -> list[Finding]:
-    findings = [
-        Finding(
-            detection.kind,
-            round(float(measurement.start_s), 3),
-            round(float(measurement.end_s), 3),
-            round(detection.confidence, 3),
-            measurement.pmus,
-            {
-                name: float(f"{value:.4g}")
-                for name, value in measurement.size.items()
-                if np.isfinite(value)
-            },
-            recording.timestamp(float(measurement.start_s)),
-        )
-        for detection, measurement in measured_detections(recording, scanned)
-        if is_confirmed(detection, measurement.size, measurement.standing)
-    ]
-    return sorted(findings, key=lambda finding: finding.start_s)
-
-
-def _oscillations(
-    recording: Recording, detections: list[Detection]
-) -> list[tuple[Detection, Measurement]]:
-    groups: list[list[tuple[Detection, Measurement]]] = []
-    for detection in detections:
-        measurement = measure_oscillation(recording, detection.onset_s, detection.last_window_s)
-        if not (groups and _continues(groups[-1][-1][1], measurement)):
-            groups.append([])
-        groups[-1].append((detection, measurement))
-    return [
-        group[0]
-        if len(group) == 1
-        else (
-            max((detection for detection, _ in group), key=lambda detection: detection.logit),
-            measure_oscillation(recording, group[0][0].onset_s, group[-1][0].last_window_s),
-        )
-        for group in groups
-    ]
-
-
-def _continues(earlier: Measurement, later: Measurement) -> bool:
-    ratio = later.size["frequency_hz"] / earlier.size["frequency_hz"]
-    return later.start_s - earlier.end_s < _REJOIN_S and abs(ratio - 1) < _SAME_FREQUENCY
-
-
-def _blind_stretches(recording: Recording, scanned: Scan) -> list[tuple[float, float]]:
-    """Whole seconds without a usable sample, or outside every window that could be judged."""
-    seconds = np.unique(scanned.observed_s)
-    window = np.searchsorted(scanned.start_s, seconds + 0.99) - 1
-    judged = seconds[(window >= 0) & (seconds < scanned.start_s[window] + WINDOW_S)]
-    edges = np.concatenate([[-1], judged, [int(recording.duration_s)]])
-    return [(float(edges[k] + 1), float(edges[k + 1])) for k in np.flatnonzero(np.diff(edges) > 1)]

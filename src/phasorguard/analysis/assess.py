@@ -1,5 +1,7 @@
 """Stability verdicts for a table of cases, or for the faults in a recording."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +11,7 @@ from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.io.assemble import assemble
 from phasorguard.io.columns import channels_in
+from phasorguard.io.read import FRAME_DUMP, read
 from phasorguard.io.table import Table
 from phasorguard.io.times import is_time_name
 from phasorguard.learn.model_file import open_model_file
@@ -19,27 +22,33 @@ from phasorguard.stability.table import TableLike, as_table, check_units, measur
 
 
 def assess(
-    source: TableLike | Recording, model: StabilityModel | PathLike = "ieee39"
+    source: TableLike | Recording, model: StabilityModel | PathLike = "ieee39", strict: bool = False
 ) -> pl.DataFrame:
     """A row for each case or fault, in order: `p_stable`, `verdict`, and the `reason` if
     uncertain."""
     if not isinstance(model, StabilityModel):
         model = StabilityModel(open_model_file(model, task="stability"))
+    if isinstance(source, str | Path) and (
+        Path(source).is_dir() or str(source).endswith(FRAME_DUMP)
+    ):
+        source = read(source)
     if not isinstance(source, Recording):
         table = as_table(source)
         if set(model.columns) & set(positions(table)) or not any(map(is_time_name, table.names)):
-            return _verdicts(model, *_table_inputs(table, model))
+            return _verdicts(model, strict, *_table_inputs(table, model))
         source = assemble(channels_in(table))
     if model.in_tables.all():
         raise InputError(
             f"{model.file.name} was trained on a table and assesses only tables: for recordings, "
             "train it with 'phasorguard train stability --case CASE'"
         )
-    return _verdicts(model, *faults_in(source, buses_of(model.columns)))
+    return _verdicts(model, strict, *faults_in(source, buses_of(model.columns)))
 
 
-def _verdicts(model: StabilityModel, x: np.ndarray, identity: dict[str, pl.Series]) -> pl.DataFrame:
-    found = model.predict(x)
+def _verdicts(
+    model: StabilityModel, strict: bool, x: np.ndarray, identity: dict[str, pl.Series]
+) -> pl.DataFrame:
+    found = model.predict(x, strict)
     results = {
         "p_stable": pl.Series(found.p_stable, nan_to_null=True),
         "verdict": pl.Series(VERDICTS).gather(found.verdict),

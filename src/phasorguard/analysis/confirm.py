@@ -7,10 +7,9 @@ the model is less than sure of is therefore weighed against the recording just b
 import numpy as np
 
 from phasorguard.analysis.detect import Detection
+from phasorguard.analysis.history import History
 from phasorguard.analysis.traces import mean, median
-from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ, WINDOW_S, F, P, Q, V
-from phasorguard.prepare.stretches import between
 
 # These were set on simulated ambient data from the training grids.
 STANDS_OUT = {"voltage": 8.0, "frequency": 9.0, "oscillation": 6.0}
@@ -29,9 +28,9 @@ _FEWEST_FRAMES = 4 * RATE_HZ
 _RESOLUTION = {P: 1e-4, Q: 1e-4, V: 2e-5, F: 5e-6}
 
 
-def ambient_before(recording: Recording, onset_s: float) -> np.ndarray:
+def ambient_before(history: History, onset_s: float) -> np.ndarray:
     """Each trace's standard deviation (PMUs, 4); NaN where too little precedes the onset."""
-    traces = between(recording, onset_s - WINDOW_S - 1, max(onset_s - 1, 0)).traces.astype(float)
+    traces = history.between(onset_s - WINDOW_S - 1, max(onset_s - 1, 0)).traces.astype(float)
     level = np.abs(median(traces))
     deviation = np.sqrt(mean((traces - mean(traces)[..., None]) ** 2))
     deviation = np.maximum(deviation, level * [_RESOLUTION[k] for k in sorted(_RESOLUTION)] + 1e-12)

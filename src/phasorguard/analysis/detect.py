@@ -4,18 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasorguard.analysis.scan import Scan
-from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_S
+from phasorguard.analysis.scan import TRACKS, Scan
+from phasorguard.core.windows import RATE_HZ, WINDOW_S
 from phasorguard.events.model import PATCH_FRAMES
 
-LIKELY_LOGIT = {"voltage": 2.0, "frequency": 0.5, "oscillation": 2.5}
+LIKELY_LOGIT = {
+    "voltage": 2.0,
+    "frequency": 0.5,
+    "oscillation": 2.5,
+    "other": 2.0,
+    "tampering": 0.0,
+}
 """Below this median over the windows that see it, an event is not worth measuring."""
 _FOLLOW_S = {"voltage": 0.0, "frequency": 4.0}
 """A loss of generation looks like switching until the frequency has had this long to move."""
 _TOLERANCE_S = {"voltage": 0.7, "frequency": 2.0, "oscillation": 2.0}
-_SEPARATION_S = {"voltage": 2.0, "frequency": 8.0}
+RUN_GAP_S = 4.5
+SEPARATION_S = {"voltage": 2.0, "frequency": 8.0}
 _FEWEST_VOTES = 2.5
-_SUSTAINED_WINDOWS = 7
+_SUSTAINED_WINDOWS, _HASTY_WINDOWS = 7, 3
 _PATCH_S = PATCH_FRAMES / RATE_HZ
 
 
@@ -26,25 +33,26 @@ class Detection:
     last_window_s: float
     """The start of the last window that holds it."""
     logit: float
+    windows_s: tuple[float, float] = (-np.inf, np.inf)
+    """The span in which the windows that decided it start."""
 
     @property
     def confidence(self) -> float:
         return float(1 / (1 + np.exp(-self.logit)))
 
 
-def detect(scan: Scan) -> list[Detection]:
-    found = []
-    for k, kind in enumerate(KINDS):
-        for run in _runs(scan, k):
-            found += _sustained(scan, k, run) if kind == "oscillation" else _abrupt(scan, k, run)
+def detect(
+    scan: Scan, kind: str, first_s: float, last_s: float, hasty: bool = False
+) -> list[Detection]:
+    """Among the windows that start in this span. `hasty` takes a shorter run, for an early
+    alarm."""
+    k, found = TRACKS.index(kind), []
+    inside = (scan.start_s >= first_s) & (scan.start_s <= last_s)
+    likely = np.flatnonzero((scan.present[:, k] > 0) & inside)
+    for run in np.split(likely, np.flatnonzero(np.diff(scan.start_s[likely]) > RUN_GAP_S) + 1):
+        needed = _HASTY_WINDOWS if hasty else min(_SUSTAINED_WINDOWS, len(scan))
+        found += _abrupt(scan, k, run) if kind in SEPARATION_S else _sustained(scan, k, run, needed)
     return sorted(found, key=lambda detection: detection.onset_s)
-
-
-def _runs(scan: Scan, k: int) -> list[np.ndarray]:
-    """Windows that more likely hold this kind than not, split where a few in a row do not."""
-    likely = np.flatnonzero(scan.present[:, k] > 0)
-    breaks = np.flatnonzero(np.diff(scan.start_s[likely]) > 4.5) + 1
-    return np.split(likely, breaks) if likely.size else []
 
 
 def _votes(scan: Scan, k: int, run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,43 +77,55 @@ def _busiest(times: np.ndarray, weights: np.ndarray, tolerance_s: float) -> tupl
 
 def _abrupt(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
     """Onsets that several windows agree on, and that most windows around them confirm."""
-    kind, found = KINDS[k], []
+    kind, found = TRACKS[k], []
     times, weights = _votes(scan, k, run)
     last_s = float(scan.start_s[run[-1]])
     while weights.sum() > 0.5:
         onset_s, votes = _busiest(times, weights, _TOLERANCE_S[kind])
         if votes < 0.5:
             break
-        weights[np.abs(times - onset_s) < _SEPARATION_S[kind]] = 0
+        weights[np.abs(times - onset_s) < SEPARATION_S[kind]] = 0
         first, ripe, stop = np.searchsorted(
             scan.start_s, onset_s - np.array([WINDOW_S, WINDOW_S - _FOLLOW_S[kind], 0])
         )
-        logits = scan.present[ripe if ripe < stop else first : stop, k]
+        deciding = scan[ripe if ripe < stop else first : stop]
+        logits = deciding.present[:, k]
         if logits.size and votes >= min(_FEWEST_VOTES, 0.5 * (stop - first)):
             # At a recording's edge few windows see the onset, so their word counts for less.
             logit = float(np.median(logits)) * min(1, 0.65 + (stop - first) / 20)
             if logit > LIKELY_LOGIT[kind]:
-                found.append(Detection(kind, onset_s, last_s, logit))
+                found.append(Detection(kind, onset_s, last_s, logit, _span(deciding)))
     follows_no_data = run[0] == 0 or scan.start_s[run[0]] - scan.start_s[run[0] - 1] > 1.5
     if kind == "frequency" and follows_no_data and not found:
         logit = float(np.median(scan.present[run[0] : run[0] + 3, k]))
         if logit > LIKELY_LOGIT[kind]:
-            found.append(Detection(kind, float(scan.start_s[run[0]]), last_s, logit))
+            found.append(
+                Detection(kind, float(scan.start_s[run[0]]), last_s, logit, _span(scan[run[:3]]))
+            )
     return found
 
 
-def _sustained(scan: Scan, k: int, run: np.ndarray) -> list[Detection]:
-    logits = scan.present[run[0] : run[-1] + 1, k]
-    needed = min(_SUSTAINED_WINDOWS, len(scan.start_s))
+def _span(scan: Scan) -> tuple[float, float]:
+    return scan.start_s[0], scan.start_s[-1] + 1e-6
+
+
+def _sustained(scan: Scan, k: int, run: np.ndarray, needed: int) -> list[Detection]:
+    kind, logits = TRACKS[k], scan.present[run[0] : run[-1] + 1, k]
     if len(logits) < needed:
         return []
     held = np.median(np.lib.stride_tricks.sliding_window_view(logits, needed), axis=1)
-    if held.max() <= LIKELY_LOGIT["oscillation"]:
+    if held.max() <= LIKELY_LOGIT[kind]:
         return []
     # The onset comes from the first windows that are sure, not from a doubtful lead-in.
     sure = run[scan.present[run, k] > held.max() / 2]
     early = sure[:WINDOW_S]
-    onset_s, votes = _busiest(*_votes(scan, k, early), _TOLERANCE_S["oscillation"])
-    if votes < 1 or scan.onset[early[0], k, 0] > 0.5:
-        onset_s = float(scan.start_s[early[0]])
-    return [Detection("oscillation", onset_s, float(scan.start_s[run[-1]]), float(held.max()))]
+    onset_s = float(scan.start_s[early[0]])
+    if kind == "oscillation":
+        voted_s, votes = _busiest(*_votes(scan, k, early), _TOLERANCE_S[kind])
+        if votes >= 1 and scan.onset[early[0], k, 0] <= 0.5:
+            onset_s = voted_s
+    elif kind == "other" and early[0]:
+        # The model places no onset for it, but the first window to see it has it near its end.
+        onset_s += WINDOW_S - 1.5
+    last_s = float(scan.start_s[run[-1]])
+    return [Detection(kind, onset_s, last_s, float(held.max()), _span(scan[sure]))]

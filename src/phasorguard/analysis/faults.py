@@ -21,21 +21,24 @@ from phasorguard.stability.frames import (
 SLOWEST_HZ = 24
 _CALM = 0.02
 """The most that voltages move from frame to frame before a fault."""
-_SETTLING_S = 3.0
+SETTLING_S = 3.0
 _DRIFT_S = 0.5
 
 
-def faults_in(recording: Recording, buses: list[int]) -> tuple[np.ndarray, dict[str, pl.Series]]:
-    """Inputs (faults, columns), and each fault's start and clearing."""
-    rate_hz = recording.rate_hz
-    if not {"vm", "va"} <= set(recording.quantities) or rate_hz < SLOWEST_HZ:
+def fault_onsets(recording: Recording, buses: list[int]) -> list[float]:
+    if not {"vm", "va"} <= set(recording.quantities) or recording.rate_hz < SLOWEST_HZ:
         raise InputError(
             f"{recording.source}: assessment needs voltage magnitudes and angles at {SLOWEST_HZ} "
             "frames/s or more"
         )
-    pmus = _pmu_of_each_bus(recording, buses)
-    inputs, times = [], []
-    for onset_s in _onsets(recording, [pmu for pmu in pmus if pmu >= 0]):
+    return _onsets(recording, [pmu for pmu in _pmu_of_each_bus(recording, buses) if pmu >= 0])
+
+
+def faults_in(recording: Recording, buses: list[int]) -> tuple[np.ndarray, dict[str, pl.Series]]:
+    """Inputs (faults, columns), and each fault's start and clearing."""
+    onsets_s, rate_hz = fault_onsets(recording, buses), recording.rate_hz
+    pmus, inputs, times = _pmu_of_each_bus(recording, buses), [], []
+    for onset_s in onsets_s:
         span_s = onset_s - LEAD_S - _DRIFT_S, onset_s + LONGEST_FAULT_S + 2 * LATEST_FRAME_S
         rows = slice(*np.searchsorted(recording.time_s, span_s))
         raw, first_s = sound_frames(recording, rows)[0], recording.time_s[rows.start]
@@ -70,9 +73,10 @@ def _pmu_of_each_bus(recording: Recording, buses: list[int]) -> list[int]:
     number."""
     at_bus: dict[int, int] = {}
     has_angle = np.isfinite(recording["va"]).any(axis=0)
-    for k, pmu in enumerate(recording.pmus):
+    for k in np.argsort(~has_angle, kind="stable").tolist():
+        pmu = recording.pmus[k]
         numbers = re.findall(r"(?i)bus[\s_:-]*(\d+)", pmu)[:1] or re.findall(r"\d+", pmu)
-        if len(numbers) == 1 and has_angle[k]:
+        if len(numbers) == 1 and (has_angle[k] or not has_angle.any()):
             at_bus.setdefault(int(numbers[0]), k)
     if not at_bus:
         raise InputError(
@@ -101,7 +105,7 @@ def _onsets(recording: Recording, pmus: list[int]) -> list[float]:
     for frame in np.flatnonzero((1 - magnitude / before > LEAST_DIP).sum(axis=1) >= 2).tolist():
         earlier = magnitude[max(frame - 3 * lead, 0) : max(frame - lead, 0) + 1]
         moved = median(np.abs(np.diff(earlier, axis=0) / earlier[:-1]), axis=1)
-        if (not onsets or time_s[frame] - onsets[-1] > _SETTLING_S) and not (
+        if (not onsets or time_s[frame] - onsets[-1] > SETTLING_S) and not (
             moved > _CALM / lead
         ).any():
             onsets.append(float(time_s[frame]))

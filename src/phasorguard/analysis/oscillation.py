@@ -5,11 +5,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.analysis.abrupt import Measurement
 from phasorguard.analysis.confirm import ambient_before
+from phasorguard.analysis.history import History
 from phasorguard.analysis.traces import mean, median, most_affected, moving_mean
-from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ, WINDOW_S, F, P, Q, V
-from phasorguard.prepare.channels import power_unit
-from phasorguard.prepare.stretches import between
 
 LOWEST_HZ = 0.05
 _SEGMENT_FRAMES = 120 * RATE_HZ
@@ -18,9 +16,9 @@ _LEADING_TRACES = 8
 _ENVELOPE_CYCLES = 3
 
 
-def measure_oscillation(recording: Recording, start_s: float, last_window_s: float) -> Measurement:
+def measure_oscillation(history: History, start_s: float, last_window_s: float) -> Measurement:
     window_end_s = last_window_s + WINDOW_S
-    traces = between(recording, start_s, window_end_s).traces
+    traces = history.between(start_s, window_end_s).traces
     level = median(traces)
     swing = traces - level[..., None]
     # A fault or a burst of bad data inside the finding must not outweigh the steady swing.
@@ -43,17 +41,17 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
     amplitude = np.array(
         [np.quantile(np.nan_to_num(envelope(own)[:, first:stop]), 0.9, axis=-1) for own in swing]
     )
-    size = {"frequency_hz": frequency_hz} | _amplitudes(recording, amplitude, level)
+    size = {"frequency_hz": frequency_hz} | _amplitudes(history, amplitude, level)
     size["damping_percent"] = (
         100 * _decay_rate(shape[first:stop], frames) / (2 * np.pi * frequency_hz)
     )
-    ambient = ambient_before(recording, start_s + first / RATE_HZ)
+    ambient = ambient_before(history, start_s + first / RATE_HZ)
     worst = (
         np.nan_to_num(amplitude / np.where(np.arange(4) == V, level, 1)).argmax(axis=0),
         np.arange(4),
     )
     standing = float(np.fmax.reduce(amplitude[worst] / ambient[worst]))
-    same_units = len({power_unit(recording, pmu) for pmu in recording.pmus}) == 1
+    same_units = len(set(history.power_units)) == 1
     effects = [
         np.hypot(amplitude[:, P], amplitude[:, Q]) * same_units,
         amplitude[:, F],
@@ -65,7 +63,7 @@ def measure_oscillation(recording: Recording, start_s: float, last_window_s: flo
     return Measurement(
         start_s + first / RATE_HZ,
         start_s + stop / RATE_HZ,
-        most_affected(recording.pmus, effect),
+        most_affected(history.pmus, effect),
         size,
         standing,
     )
@@ -109,8 +107,8 @@ def _dominant(swing: np.ndarray) -> tuple[float, np.ndarray]:
     return float(hertz[best] + shift * hertz[1]), np.argsort(-share[:, best])[:count]
 
 
-def _amplitudes(recording: Recording, amplitude: np.ndarray, level: np.ndarray) -> dict[str, float]:
-    units = np.array([power_unit(recording, pmu) for pmu in recording.pmus])
+def _amplitudes(history: History, amplitude: np.ndarray, level: np.ndarray) -> dict[str, float]:
+    units = history.power_units
     largest = {
         "amplitude_mw": amplitude[units == "MW", P],
         "amplitude_pu": amplitude[units == "pu", P],

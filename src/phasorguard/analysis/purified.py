@@ -10,12 +10,11 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
-from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES
+from phasorguard.core.windows import WINDOW_FRAMES
 from phasorguard.events.model import EventModel
 from phasorguard.events.scaling import standardise
 from phasorguard.learn.model_file import open_model_file
-from phasorguard.prepare.channels import power_unit
-from phasorguard.prepare.stretches import frame_count, frame_zero, stretch
+from phasorguard.prepare.stretches import as_recording, frame_count, frame_zero, stretch
 from phasorguard.purify.baselines import BASELINES
 from phasorguard.purify.noise import keyed_noise
 
@@ -29,21 +28,7 @@ def prepared_recording(recording: Recording) -> Recording:
     check_analysable(recording)
     if 4 * frame_count(recording) * len(recording.pmus) > MOST_VALUES:
         raise InputError(f"{recording.source} spans too long a time to purify at once: split it")
-    part, units = stretch(recording, range(frame_count(recording))), {}
-    for pmu in recording.pmus:
-        power = power_unit(recording, pmu)
-        own = {"p": power, "q": power.replace("MW", "Mvar"), "vm": recording.units.get((pmu, "vm"))}
-        units |= {(pmu, quantity): unit for quantity, unit in own.items() if unit}
-    return replace(
-        recording,
-        time_s=part.time_s,
-        quantities=("p", "q", "vm", "f"),
-        values=part.traces.transpose(2, 0, 1).astype(float),
-        rate_hz=RATE_HZ,
-        units=units,
-        flagged=None,
-        origin_s=frame_zero(recording) / RATE_HZ,
-    )
+    return as_recording(stretch(recording, range(frame_count(recording))), recording)
 
 
 @torch.no_grad()
@@ -64,6 +49,8 @@ def purify_recording(
         if method == "diffusion"
         else None
     )
+    if method == "diffusion" and not diffusion:
+        raise InputError(f"{model} was trained without a purifier: give another model")
     removed, weight = np.zeros_like(traces), np.zeros(traces.shape[-1])
     for first in {*range(0, last, WINDOW_FRAMES // 2), last}:
         frames = slice(first, first + WINDOW_FRAMES)

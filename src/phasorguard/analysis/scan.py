@@ -1,87 +1,86 @@
-"""Slides the model's window along a recording."""
+"""Slides the model's window along prepared traces."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from phasorguard.core.recording import Recording
-from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_FRAMES, F, V
-from phasorguard.core.workers import Progress, no_progress, ordered_map
-from phasorguard.events.model import PATCH_FRAMES, EventModel
-from phasorguard.prepare.stretches import chunks, frame_count, frame_zero, stretch
+from phasorguard.core.windows import CLASSES, KINDS, RATE_HZ, WINDOW_FRAMES
+from phasorguard.events.model import PATCH_FRAMES, EventModel, Verdicts
 from phasorguard.prepare.usable import usable
-from phasorguard.purify.noise import keyed_noise
 
 STEP_FRAMES = RATE_HZ
+TRACKS = (*KINDS, "other", "tampering")
+"""`other` is a class that a fine-tuned model knows, where it sees none of the three kinds."""
+_NEVER = -30.0
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """The model's verdict on every window that has enough data."""
+    """The model's verdict on windows that have enough data. The rest is as in `Verdicts`."""
 
     start_s: np.ndarray
     present: np.ndarray
-    """(windows, kinds) logits."""
+    """(windows, tracks) logits."""
     onset: np.ndarray
-    """(windows, kinds, 1 + patches), as in `Verdicts`."""
-    problems: list[dict[str, np.ndarray]]
-    observed_s: np.ndarray
-    """The whole seconds in which some PMU reported a voltage or a frequency."""
+    backed: np.ndarray
+    class_logits: np.ndarray
+    suspicion: np.ndarray
+    """(windows, PMUs), above 0 past the model's threshold for tampering."""
+
+    def __len__(self) -> int:
+        return len(self.start_s)
+
+    def __getitem__(self, rows: Any) -> "Scan":
+        return Scan(*(values[rows] for values in vars(self).values()))
+
+    def between(self, start_s: float, end_s: float) -> "Scan":
+        return self[slice(*np.searchsorted(self.start_s, [start_s, end_s]))]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scan"]) -> "Scan":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @classmethod
+    def empty(cls, model: EventModel, pmus: int) -> "Scan":
+        places = (len(KINDS), 1 + WINDOW_FRAMES // PATCH_FRAMES)
+        shapes = [(len(TRACKS),), places, (len(KINDS),), (len(model.classes),), (pmus,)]
+        return cls(np.empty(0), *(np.empty((0, *shape), np.float32) for shape in shapes))
+
+
+def window_starts(frames: range, zero: int, last: float) -> np.ndarray:
+    """On the clock's whole seconds, and flush with both ends of the recording."""
+    starts = np.arange(frames.start, frames.stop)
+    flush = (starts == 0) | (starts == last)
+    return starts[(((starts + zero) % STEP_FRAMES == 0) | flush) & (starts <= last)]
 
 
 def scan(
-    recording: Recording,
-    model: EventModel,
-    seed: int,
-    workers: int | None = None,
-    progress: Progress = no_progress,
+    model: EventModel, traces: np.ndarray, noise: np.ndarray, first: int, starts: np.ndarray
 ) -> Scan:
-    zero, last = frame_zero(recording), frame_count(recording) - WINDOW_FRAMES
-
-    def scan_chunk(frames: range) -> Scan:
-        # Windows start on the clock's whole seconds, and flush with both ends of the recording.
-        starts = np.arange(frames.start, frames.stop)
-        starts = starts[
-            (((starts + zero) % STEP_FRAMES == 0) | (starts == 0) | (starts == last))
-            & (starts <= last)
-        ]
-        span = range(frames.start, frames.stop + WINDOW_FRAMES)
-        part = stretch(recording, span, counted=frames)
-        noise = keyed_noise(seed, recording.pmus, zero + span.start, len(span))
-        windows, noises = (
-            np.moveaxis(sliding_window_view(values, WINDOW_FRAMES, axis=-1), 2, 0)
-            for values in (part.traces, noise)
-        )
-        kept, present = [], [np.empty((0, len(KINDS)), np.float32)]
-        onset = [np.empty((0, len(KINDS), 1 + WINDOW_FRAMES // PATCH_FRAMES), np.float32)]
-        for some in np.array_split(
-            starts - span.start, len(starts) * len(recording.pmus) // 400 + 1
-        ):
-            traces = windows[some]
-            if (enough := usable(traces)).any():
-                verdicts = model.judge(traces[enough], noises[some[enough]])
-                kept += (some[enough] + span.start).tolist()
-                present.append(verdicts.present)
-                onset.append(verdicts.onset)
-        seen = np.isfinite(part.traces[:, V : F + 1, : len(frames)]).any(axis=(0, 1))
-        observed_s = np.unique(part.time_s[: len(frames)][seen].astype(np.int64))
-        return Scan(
-            np.array(kept) / RATE_HZ,
-            np.concatenate(present),
-            np.concatenate(onset),
-            [part.problems],
-            observed_s,
-        )
-
-    pieces, parts = list(chunks(recording)), []
-    for part in ordered_map(scan_chunk, pieces, workers):
-        parts.append(part)
-        progress(len(parts), len(pieces))
-    return Scan(
-        np.concatenate([part.start_s for part in parts]),
-        np.concatenate([part.present for part in parts]),
-        np.concatenate([part.onset for part in parts]),
-        [part.problems[0] for part in parts],
-        np.concatenate([part.observed_s for part in parts]),
+    """Judge the windows at frames `starts`, in traces and noise that begin at frame `first`."""
+    windows, noises = (
+        np.moveaxis(sliding_window_view(values, WINDOW_FRAMES, axis=-1), 2, 0)
+        for values in (traces, noise)
     )
+    parts = [Scan.empty(model, len(traces))]
+    for some in np.array_split(starts, len(starts) * len(traces) // 100 + 1):
+        chosen = windows[some - first]
+        if (enough := usable(chosen)).any():
+            rows = slice(None) if enough.all() else enough
+            parts.append(
+                _tracked(model, some[rows], model.judge(chosen[rows], noises[some[rows] - first]))
+            )
+    return Scan.joined(parts)
+
+
+def _tracked(model: EventModel, starts: np.ndarray, found: Verdicts) -> Scan:
+    suspicion = found.suspicion - np.float32(model.card["tampering"]["threshold"])
+    other = np.full(len(starts), _NEVER, np.float32)
+    if any(own := [name not in CLASSES for name in model.classes]):
+        chance = np.exp(found.class_logits[:, own]).sum(axis=1).clip(1e-6, 1 - 1e-6)
+        other = np.minimum(np.log(chance / (1 - chance)), 3 - 3 * found.present.max(axis=1))
+    present = np.column_stack([found.present, other, suspicion.max(axis=1)])
+    return Scan(starts / RATE_HZ, present, found.onset, found.backed, found.class_logits, suspicion)

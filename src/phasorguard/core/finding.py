@@ -17,6 +17,16 @@ class Finding:
     size: Mapping[str, float]
     """Measurements, whose names carry their units. docs/analysis.md defines them."""
     start_utc: str | None = None
+    corroborated: bool | None = None
+    """Whether more PMUs see it, each by itself, than the one in ten that may be lying."""
+    label: str | None = None
+    """Its class, where the model was trained on a user's own."""
+
+    @property
+    def title(self) -> str:
+        notes = [self.label] * (self.label not in (None, self.kind))
+        notes += ["uncorroborated"] * (self.corroborated is False)
+        return self.kind + "".join(f" ({note})" for note in notes)
 
     @property
     def frequency_hz(self) -> float | None:
@@ -34,6 +44,8 @@ class Finding:
             "end_s": self.end_s,
             "start_utc": self.start_utc,
             "confidence": self.confidence,
+            "corroborated": self.corroborated,
+            **({"label": self.label} if self.label else {}),
             **self.size,
             "pmus": list(self.pmus),
         }

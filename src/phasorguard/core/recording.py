@@ -1,7 +1,7 @@
 """PMU measurements as they were recorded."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -18,6 +18,8 @@ QUANTITIES = {
     "q": "reactive power",
 }
 NOT_USED = "not used"
+DATED_FROM_S = 7e8
+"""A clock that reads less is taken to count from the start of a recording, not from 1970."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,6 +92,52 @@ class Recording:
     @property
     def duration_s(self) -> float:
         return float(self.time_s[-1] + 1 / self.rate_hz)
+
+    def rows(self, rows: slice) -> "Recording":
+        """A view of some frames, whose times still count from the first of all."""
+        flagged = None if self.flagged is None else self.flagged[rows]
+        return replace(self, time_s=self.time_s[rows], values=self.values[rows], flagged=flagged)
+
+    def outline(self) -> "Recording":
+        """Two frames that keep the span, and which channels ever report."""
+        highest = np.fmax.reduce(self.values, axis=0)
+        return replace(
+            self, time_s=self.time_s[[0, -1]], values=np.stack([highest] * 2), flagged=None
+        )
+
+    def laid_out_as(self, other: "Recording") -> "Recording":
+        """With the other's PMUs and quantities, in their order, and on its clock."""
+        shift = round((self.origin_s - other.origin_s) * other.rate_hz)
+        time_s = (np.rint(self.time_s * other.rate_hz) + shift) / other.rate_hz
+        if (self.pmus, self.quantities) == (other.pmus, other.quantities):
+            return replace(other, time_s=time_s, values=self.values, flagged=self.flagged)
+        where = {pmu.casefold(): k for k, pmu in enumerate(other.pmus)}
+        if new := [pmu for pmu in self.pmus if pmu.casefold() not in where] or list(
+            set(self.quantities) - set(other.quantities)
+        ):
+            raise InputError(f"{self.source} brings in {new[0]!r} partway: analyse it apart")
+        pmus = [where[pmu.casefold()] for pmu in self.pmus]
+        values = np.full((len(other.quantities), len(other.pmus), len(time_s)), np.nan).T
+        flagged = np.zeros(values.shape[:2], bool)
+        for quantity in self.quantities:
+            values[:, pmus, other.quantities.index(quantity)] = self[quantity]
+        flagged[:, pmus] = False if self.flagged is None else self.flagged
+        return replace(other, time_s=time_s, values=values, flagged=flagged)
+
+    @staticmethod
+    def joined(parts: Sequence["Recording"]) -> "Recording":
+        """Parts with one layout and clock, one after another."""
+        flagged = None
+        if any(part.flagged is not None for part in parts):
+            flagged = np.concatenate(
+                [
+                    np.zeros(p.values.shape[:2], bool) if p.flagged is None else p.flagged
+                    for p in parts
+                ]
+            )
+        time_s = np.maximum.accumulate(np.concatenate([part.time_s for part in parts]))
+        values = np.concatenate([part.values.T for part in parts], axis=-1).T
+        return replace(parts[0], time_s=time_s, values=values, flagged=flagged)
 
     def timestamp(self, time_s: float = 0.0) -> str | None:
         """ISO 8601 text for a moment of the recording, if it is dated."""

@@ -1,6 +1,6 @@
 """The window that every event model sees, and labelled sets of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,9 @@ CLASSES = ("normal", "voltage", "frequency", "oscillation")
 KINDS = CLASSES[1:]
 PRECEDENCE = ("frequency", "voltage", "oscillation")
 """A window that holds several events takes the class that comes first here."""
+LABELS = {"y": "int8", "onset_s": "float32", "scenario": "int64", "grid": "int64"}
+LABELS |= dict.fromkeys(("size", "witnesses", "peak_pu", "peak_hz"), "float32")
+"""The arrays of `Windows` beside `x`, and how each is stored."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,22 +25,36 @@ class Windows:
     x: np.ndarray
     """(windows, 360, PMUs, 4): P, Q, |V| and F as measured, NaN where missing."""
     y: np.ndarray
-    """(windows,): a position in CLASSES."""
+    """(windows,): a position in `classes`."""
     onset_s: np.ndarray
     """(windows, kinds): from the window's start, negative if ongoing, NaN if absent."""
-    size: np.ndarray
-    """(windows,): the peak of the labelled event in ambient standard deviations."""
     scenario: np.ndarray
-    """(windows,): windows with one number come from one simulation."""
+    """(windows,): windows with one number come from one simulation, or one logged event."""
     grid: np.ndarray
     """(windows,): and from one grid at one operating point. Split by this."""
+    size: np.ndarray
+    """(windows,): the labelled event's peak in ambient standard deviations. This and the next
+    three are NaN where there is no event, or where it was not simulated."""
+    witnesses: np.ndarray
+    """The number of PMUs that see it."""
+    peak_pu: np.ndarray
+    peak_hz: np.ndarray
     made_by: dict[str, Any] = field(default_factory=dict)
+    classes: tuple[str, ...] = CLASSES
+
+    def __getitem__(self, rows: Any) -> "Windows":
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("x", *LABELS)})
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __repr__(self) -> str:
         return f"Windows(x: {self.x.shape})"
+
+
+def concatenated(parts: list[Windows]) -> Windows:
+    joined = {name: np.concatenate([getattr(p, name) for p in parts]) for name in ("x", *LABELS)}
+    return replace(parts[0], **joined)  # type: ignore[arg-type]
 
 
 def window_class(present: np.ndarray) -> np.ndarray:

@@ -19,7 +19,10 @@ _SAMPLE = 20_000
 _UNNAMED = "PMU"
 
 
-def assemble(channels: Channels, nominal_hz: float | None = None) -> Recording:
+def assemble(channels: Channels, nominal_hz: float | None = None, angles: str = "") -> Recording:
+    """`angles` is the unit of those that state none. Without it, that is worked out."""
+    if nominal_hz not in (None, *NOMINAL_HZ):
+        raise InputError(f"the nominal frequency is {nominal_hz}: give 50 or 60")
     source, times, rate_hz, series = (
         channels.source,
         channels.seconds,
@@ -28,7 +31,10 @@ def assemble(channels: Channels, nominal_hz: float | None = None) -> Recording:
     )
     nominal_hz = nominal_hz or _nominal_hz(series, rate_hz)
     series = [_in_hertz(one, nominal_hz) if one.quantity == "f" else one for one in series]
-    series = positive_sequence(_with_angle_units(series, nominal_hz, rate_hz))
+    unit = angles or angle_unit(channels, nominal_hz)
+    series = positive_sequence(
+        [in_known_unit(replace(one, unit=unit)) if _lacks_unit(one) else one for one in series]
+    )
     pmus = _by_pmu(series)
     quantities = tuple(name for name in QUANTITIES if any(name in own for own in pmus.values()))
     if not {"vm", "va", "f"} & set(quantities):
@@ -92,11 +98,21 @@ def _in_hertz(series: Series, nominal_hz: float) -> Series:
     return replace(series, unit="Hz", values=values)
 
 
-def _with_angle_units(series: list[Series], nominal_hz: float, rate_hz: float) -> list[Series]:
-    unstated = [one for one in series if one.quantity in ("va", "ia") and not one.unit]
-    if not unstated:
-        return series
-    frequency = {one.pmu.casefold(): one.values for one in series if one.quantity == "f"}
+def _lacks_unit(series: Series) -> bool:
+    return series.quantity in ("va", "ia") and not series.unit
+
+
+def angle_unit(channels: Channels, nominal_hz: float | None) -> str:
+    """Of the angles that state none."""
+    series, rate_hz = channels.series, channels.rate_hz
+    if not (unstated := list(filter(_lacks_unit, series))):
+        return ""
+    nominal_hz = nominal_hz or _nominal_hz(series, rate_hz)
+    frequency = {
+        one.pmu.casefold(): _in_hertz(one, nominal_hz).values
+        for one in series
+        if one.quantity == "f"
+    }
     turns = [
         (np.diff(one.values[:_SAMPLE]), (hertz[1:_SAMPLE] - nominal_hz) / rate_hz)
         for one in unstated
@@ -106,9 +122,10 @@ def _with_angle_units(series: list[Series], nominal_hz: float, rate_hz: float) -
     if unit is None:
         raise InputError(
             f"{unstated[0].place} could be in degrees or radians: "
-            "end the names of the angle columns with [deg] or [rad]"
+            "end the names of the angle columns with [deg] or [rad], or state 'angles' in a "
+            "channel map"
         )
-    return [in_known_unit(replace(one, unit=unit)) if one in unstated else one for one in series]
+    return unit
 
 
 def _by_pmu(series: list[Series]) -> dict[str, dict[str, Series]]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,11 @@ import polars as pl
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.recording import NOT_USED, QUANTITIES
+from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.names import Channel, channels_of, from_name
 from phasorguard.io.series import Channels, Series
 from phasorguard.io.table import Table
-from phasorguard.io.times import frame_times, read_clock
+from phasorguard.io.times import frame_times, is_time_name, read_clock
 from phasorguard.io.units import in_known_unit
 
 _PMU_COLUMN = re.compile(
@@ -23,16 +25,43 @@ _FAR_APART_ROWS = 200
 _MOST_CELLS = 1 << 30
 
 
-def channels_in(table: Table) -> Channels:
-    clock = read_clock(table)
+def _understood(
+    table: Table, times: tuple[int, ...]
+) -> tuple[int | None, dict[int, str], dict[int, Channel]]:
+    """The column that names each row's PMU, the names of the data columns, and their channels."""
     label = next((k for k, name in enumerate(table.names) if _PMU_COLUMN.fullmatch(name)), None)
-    others = [k for k in range(len(table.names)) if k not in (*clock.columns, label)]
-    channels = channels_of(table.header, others) or _named_by_file(table, others)
-    channels = _with_simulator_units(table, channels)
+    others = {k: name for k, name in enumerate(table.names) if k not in (*times, label)}
+    channels = _channels_of(tuple(map(tuple, table.header)), tuple(others)) or _named_by_file(
+        table, list(others)
+    )
+    return label, others, _with_simulator_units(table, channels)
+
+
+@lru_cache(64)
+def _channels_of(
+    header: tuple[tuple[str, ...], ...], columns: tuple[int, ...]
+) -> dict[int, Channel]:
+    """Every part of a long file has the same header."""
+    return channels_of([*map(list, header)], list(columns))
+
+
+def understood_columns(table: Table) -> dict[str, Channel | None]:
+    times = tuple(k for k, name in enumerate(table.names) if is_time_name(name)) or (0,)
+    _, names, channels = _understood(table, times)
+    known = {k: one for k, one in channels.items() if one.quantity in (*QUANTITIES, "status")}
+    return {name: known.get(k) for k, name in names.items()}
+
+
+def channels_in(table: Table, stated: ChannelMap | None = None) -> Channels:
+    stated = stated or ChannelMap()
+    clock = read_clock(table, stated.dates)
+    label, names, channels = _understood(table, clock.columns)
+    channels = stated.applied(table.source, names, channels)
     if not channels:
         raise InputError(
             f"{table.source} has no column that names a PMU quantity, so it is not a PMU "
-            "recording: name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
+            "recording: name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency', or "
+            "give a channel map, which 'phasorguard info --draft-map' starts"
         )
     series = [in_known_unit(_series(table, k, channel)) for k, channel in channels.items()]
     if label is not None and table.text(label).n_unique() > 1:
@@ -47,7 +76,8 @@ def channels_in(table: Table) -> Channels:
         | {k: _meaning(one) for k, one in channels.items()}
     )
     columns = tuple((name, meanings.get(k, NOT_USED)) for k, name in enumerate(table.names))
-    return Channels(table.source, *frame_times(table.source, seconds), clock.dated, series, columns)
+    times = frame_times(table.source, seconds)
+    return Channels(table.source, *times, clock.dated, series, columns, clock.unsure_date)
 
 
 def _named_by_file(table: Table, columns: list[int]) -> dict[int, Channel]:
@@ -84,7 +114,8 @@ def _series(table: Table, column: int, channel: Channel) -> Series:
     if channel.quantity in ("magnitude", "angle"):
         raise InputError(
             f"{table.place(column)} could be a voltage or a current: "
-            "put the word in its name, or end the magnitude's name with [V] or [A]"
+            "put the word in its name, end the magnitude's name with [V] or [A], or give a "
+            "channel map"
         )
     if channel.quantity == "status" and table.data.to_series(column).dtype == pl.String:
         values = _status_words(table, column)

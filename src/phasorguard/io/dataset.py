@@ -1,8 +1,11 @@
 """Labelled windows as a Zarr group that xarray opens."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,29 +14,40 @@ from zarr.codecs import BloscCodec
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.core.windows import CHANNELS, CLASSES, KINDS, RATE_HZ, WINDOW_FRAMES, Windows
+from phasorguard.core.windows import (
+    CHANNELS,
+    CLASSES,
+    KINDS,
+    LABELS,
+    RATE_HZ,
+    WINDOW_FRAMES,
+    Windows,
+    concatenated,
+)
 
 FORMAT, VERSION = "phasorguard-windows", 1
 BLOCK_WINDOWS = 64
 _CHUNK_PMUS = 4
-_LABELS = {
-    "y": "int8",
-    "onset_s": "float32",
-    "size": "float32",
-    "scenario": "int64",
-    "grid": "int64",
-}
 
 
 class DatasetWriter:
     """Fills a data set block by block, and takes up one that was left unfinished."""
 
-    def __init__(self, path: Path, windows: int, pmus: int, made_by: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        windows: int,
+        pmus: int,
+        made_by: dict[str, Any],
+        classes: tuple[str, ...] = CLASSES,
+    ) -> None:
         self.path, self.group = path, zarr.open_group(path, mode="a")
         if "written" not in self.group.attrs:
-            self._create(windows, pmus, made_by)
+            self._create(windows, pmus, made_by, classes)
 
-    def _create(self, windows: int, pmus: int, made_by: dict[str, Any]) -> None:
+    def _create(
+        self, windows: int, pmus: int, made_by: dict[str, Any], classes: tuple[str, ...]
+    ) -> None:
         self.group.create_array(
             "x",
             shape=(windows, WINDOW_FRAMES, pmus, len(CHANNELS)),
@@ -44,7 +58,7 @@ class DatasetWriter:
             dimension_names=("window", "frame", "pmu", "channel"),
             overwrite=True,
         )
-        for name, dtype in (_LABELS | {"pmus": "int32"}).items():
+        for name, dtype in (LABELS | {"pmus": "int32"}).items():
             sizes = {"window": windows} | ({"kind": len(KINDS)} if name == "onset_s" else {})
             shape = tuple(sizes.values())
             self.group.create_array(
@@ -60,7 +74,7 @@ class DatasetWriter:
             version=VERSION,
             rate_hz=RATE_HZ,
             channels=CHANNELS,
-            classes=CLASSES,
+            classes=classes,
             kinds=KINDS,
             made_by=made_by,
             written=0,
@@ -77,7 +91,7 @@ class DatasetWriter:
         rows = slice(self.written, self.written + count)
         arrays["x"][rows, :, :pmus] = block.x[:count]
         arrays["pmus"][rows] = pmus
-        for name in _LABELS:
+        for name in LABELS:
             arrays[name][rows] = getattr(block, name)[:count]
         self.group.attrs["written"] = rows.stop
 
@@ -85,6 +99,29 @@ class DatasetWriter:
         if Path(out).exists():
             shutil.rmtree(out)
         self.path.replace(out)
+
+
+def write_dataset(
+    out: PathLike,
+    windows: Iterable[Windows],
+    most: int,
+    pmus: int,
+    made_by: dict[str, Any],
+    classes: tuple[str, ...],
+) -> dict[str, int]:
+    """Write up to `most` windows that come one at a time; return the count in each class."""
+    Path(out).parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=Path(out).parent) as scratch:
+        writer = DatasetWriter(Path(scratch) / "windows.zarr", most, pmus, made_by, classes)
+        for _, alike in groupby(windows, lambda one: one.x.shape[2]):
+            while block := list(islice(alike, BLOCK_WINDOWS)):
+                writer.append(concatenated(block))
+        for _, array in writer.group.arrays():
+            array.resize((writer.written, *array.shape[1:]))
+        writer.move_to(out)
+    return dict(
+        zip(classes, np.bincount(read_labels(out).y, minlength=len(classes)).tolist(), strict=True)
+    )
 
 
 def check_replaceable(out: PathLike) -> None:
@@ -100,7 +137,7 @@ def _open(path: PathLike) -> Any:
         group = zarr.open_group(Path(path), mode="r")
     except (OSError, ValueError) as error:
         raise InputError(
-            f"{path} is not a data set: make one with 'phasorguard simulate events'"
+            f"{path} is not a data set: make one with 'phasorguard dataset' or 'simulate events'"
         ) from error
     if (group.attrs.get("format"), group.attrs.get("version")) != (FORMAT, VERSION):
         raise InputError(
@@ -109,22 +146,24 @@ def _open(path: PathLike) -> Any:
     return group
 
 
+def read_labels(path: PathLike) -> Windows:
+    """Everything but the measurements."""
+    group = _open(path)
+    labels = {name: group[name][:] for name in LABELS}
+    labels["y"] = labels["y"].astype(np.int64)
+    attributes = {"made_by": group.attrs["made_by"], "classes": tuple(group.attrs["classes"])}
+    return Windows(np.empty((len(labels["y"]), 0)), **labels, **attributes)
+
+
 def load_dataset(path: PathLike) -> Windows:
     """The whole data set, in memory."""
-    group = _open(path)
-    labels = {name: group[name][:] for name in _LABELS}
-    labels["y"] = labels["y"].astype(np.int64)
-    return Windows(group["x"][:], **labels, made_by=group.attrs["made_by"])
+    return replace(read_labels(path), x=_open(path)["x"][:])
 
 
 def read_blocks(path: PathLike) -> Iterator[Windows]:
     """The data set a block at a time, without the PMUs that are only padding."""
-    group = _open(path)
-    x, pmus, labels = group["x"], group["pmus"][:], {name: group[name][:] for name in _LABELS}
+    group, labels = _open(path), read_labels(path)
+    x, pmus = group["x"], group["pmus"][:]
     for first in range(0, len(pmus), BLOCK_WINDOWS):
         rows = slice(first, first + BLOCK_WINDOWS)
-        yield Windows(
-            x[rows, :, : pmus[rows].max()],
-            **{name: values[rows] for name, values in labels.items()},
-            made_by=group.attrs["made_by"],
-        )
+        yield replace(labels[rows], x=x[rows, :, : pmus[rows].max()])

@@ -1,5 +1,6 @@
 """Joins files that are split by time, by PMU or by quantity."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -7,14 +8,25 @@ from pathlib import Path
 import numpy as np
 
 from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
 from phasorguard.io.series import Channels, Series
 
 _Key = tuple[str, str, str, int]
 
 
 def merge(files: list[Channels]) -> Channels:
+    if len(files) == 1:
+        return files[0]
     first = min(files, key=lambda file: file.seconds[0])
     for file in files:
+        if file.unsure_date != first.unsure_date and (
+            date := file.unsure_date or first.unsure_date
+        ):
+            raise InputError(
+                f"{first.source} and {file.source} cannot be put in order, as {date!r} could be "
+                "day "
+                "first or month first: state 'dates' in a channel map"
+            )
         if (file.rate_hz, file.dated) != (first.rate_hz, first.dated):
             what = (
                 "frame rates"
@@ -24,15 +36,13 @@ def merge(files: list[Channels]) -> Channels:
             raise InputError(
                 f"{first.source} and {file.source} have different {what}: analyse them apart"
             )
-    frames = [
-        np.rint((file.seconds - first.seconds[0]) * first.rate_hz).astype(np.int64)
-        for file in files
-    ]
+    frames = _frames(files)
     union = np.unique(np.concatenate(frames))
+    more = len({file.source for file in files}) - 1
     joined: dict[_Key, Series] = {}
-    for file, own, apart in zip(files, frames, _other_devices(files, frames), strict=True):
+    for file, own, apart in zip(files, frames, other_devices(files), strict=True):
         rows = np.searchsorted(union, own)
-        for key, one in _keyed(file, Path(file.source).name.split(".")[0] if apart else "").items():
+        for key, one in _keyed(file.of_device(device_name(file.source) * apart)).items():
             if key not in joined:
                 joined[key] = replace(one, values=np.full(len(union), np.nan))
             if joined[key].unit != one.unit:
@@ -43,36 +53,52 @@ def merge(files: list[Channels]) -> Channels:
             reported = ~np.isnan(one.values)
             joined[key].values[rows[reported]] = one.values[reported]
     return Channels(
-        f"{files[0].source} and {len(files) - 1} more",
+        files[0].source + f" and {more} more" * bool(more),
         first.seconds[0] + union / first.rate_hz,
         first.rate_hz,
         first.dated,
         list(joined.values()),
         tuple(dict.fromkeys(column for file in files for column in file.columns)),
+        first.unsure_date,
     )
 
 
-def _keyed(file: Channels, prefix: str = "") -> dict[_Key, Series]:
+def device_name(path: PathLike) -> str:
+    """A file's name without its date and time, so that one device's files share it."""
+    stem = Path(path).name.split(".")[0]
+    return (
+        re.sub(r"[-_ ]?(19|20)\d\d[-_]?\d\d[-_]?\d\d([-_T ]?\d\d){0,3}", "", stem)
+        or Path(path).parent.name
+    )
+
+
+def _frames(files: list[Channels]) -> list[np.ndarray]:
+    start_s = min(file.seconds[0] for file in files)
+    return [np.rint((file.seconds - start_s) * file.rate_hz).astype(np.int64) for file in files]
+
+
+def _keyed(file: Channels) -> dict[_Key, Series]:
     """The number in a key tells apart columns that one file names alike."""
     seen: Counter[tuple[str, str, str]] = Counter()
     keyed = {}
     for one in file.series:
-        named = replace(one, pmu=f"{prefix} {one.pmu}".strip())
-        name = (named.pmu.casefold(), one.quantity, one.phase)
+        name = (one.pmu.casefold(), one.quantity, one.phase)
         seen[name] += 1
-        keyed[*name, seen[name]] = named
+        keyed[*name, seen[name]] = one
     return keyed
 
 
-def _other_devices(files: list[Channels], frames: list[np.ndarray]) -> list[bool]:
+def other_devices(files: list[Channels]) -> list[bool]:
     """Which files share a channel's name with another, but mostly differ from it at the same
     times."""
-    apart = [False] * len(files)
+    apart, frames = [False] * len(files), _frames(files)
     keyed = [_keyed(file) for file in files]
     for a in range(len(files)):
         for b in range(a):
+            if frames[a][0] > frames[b][-1] or frames[b][0] > frames[a][-1]:
+                continue
             shared = [key for key in keyed[a].keys() & keyed[b].keys() if key[1] != "status"]
-            if not shared or frames[a][0] > frames[b][-1] or frames[b][0] > frames[a][-1]:
+            if not shared:
                 continue
             both, in_a, in_b = np.intersect1d(frames[a], frames[b], return_indices=True)
             if len(both) > 1 and any(

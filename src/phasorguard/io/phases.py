@@ -15,6 +15,11 @@ _ANGLE_OF = {"vm": "va", "im": "ia"}
 _TURN = np.exp(2j * np.pi / 3)
 
 
+def sequence_component(phases: np.ndarray, rotation: int) -> np.ndarray:
+    """Of complex phasors (3, ...): the positive sequence if `rotation` is 1, the negative if -1."""
+    return (phases[0] + phases[1] * _TURN**rotation + phases[2] * _TURN**-rotation) / 3
+
+
 def positive_sequence(series: list[Series]) -> list[Series]:
     """Angles are in degrees. Numbers that turn out not to be phases become part of the PMU's
     name."""
@@ -71,10 +76,8 @@ def _reduce(quantities: dict[str, dict[str, Series]]) -> list[Series]:
         )
         angles = quantities.get(_ANGLE_OF.get(quantity, ""), {})
         if rotation and angles.keys() >= set(triple):
-            phasor = sum(
-                part * np.exp(1j * np.radians(angles[label].values)) * _TURN ** (rotation * k) / 3
-                for k, (label, part) in enumerate(zip(triple, parts, strict=True))
-            )
+            turns = np.exp(1j * np.radians([angles[label].values for label in triple]))
+            phasor = sequence_component(turns * parts, rotation)
             angle = replace(angles[triple[0]], phase="", values=np.degrees(np.angle(phasor)))
             reduced += [replace(first, values=np.abs(phasor)), angle]
         else:

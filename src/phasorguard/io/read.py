@@ -1,21 +1,91 @@
 """Reads a recording from files."""
 
+import glob
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
 from phasorguard.core.errors import InputError
-from phasorguard.core.files import PathLike
+from phasorguard.core.files import PathLike, atomic
 from phasorguard.core.recording import Recording
-from phasorguard.io.assemble import NOMINAL_HZ, assemble
-from phasorguard.io.columns import channels_in
+from phasorguard.io.assemble import assemble
+from phasorguard.io.channel_map import ChannelMap, draft_text
+from phasorguard.io.columns import channels_in, understood_columns
+from phasorguard.io.formats import READERS, table_parts
 from phasorguard.io.merge import merge
-from phasorguard.io.table import read_table
+from phasorguard.io.series import Channels
+
+FRAME_DUMP = ".c37118"
+MOST_FILES = 200_000
+_NOTES = ("readme", "license", "licence", "notice", "source")
 
 
-def read(path: PathLike, *more: PathLike, nominal_hz: float | None = None) -> Recording:
-    """Read delimited text (gzip too) or Parquet. docs/recordings.md lists the layouts.
+def read(
+    path: PathLike,
+    *more: PathLike,
+    channel_map: PathLike | None = None,
+    nominal_hz: float | None = None,
+) -> Recording:
+    """Read files, folders or globs into memory. docs/recordings.md lists the formats and layouts.
 
     Several files make one recording, whether they are split by time, by PMU or by quantity.
     `nominal_hz` is otherwise taken from the frequency channels, or else from the frame rate.
     """
-    if nominal_hz not in (None, *NOMINAL_HZ):
-        raise InputError(f"the nominal frequency is {nominal_hz}: give 50 or 60")
-    files = [channels_in(read_table(one)) for one in (path, *more)]
-    return assemble(merge(files) if more else files[0], nominal_hz)
+    stated = ChannelMap.load(channel_map)
+    files = [part for file in files_of((path, *more)) for part in channel_parts(file, stated)]
+    return assemble(merge(files), nominal_hz, stated.angles)
+
+
+def files_of(paths: Iterable[PathLike]) -> list[Path]:
+    """A folder gives every recording in and below it. Windows leaves globs to the program."""
+    files: list[Path] = []
+    for path in map(Path, paths):
+        matches = [path]
+        if not path.exists() and glob.has_magic(str(path)):
+            matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+        found = [file for one in matches for file in (_inside(one) if one.is_dir() else [one])]
+        if not found:
+            raise InputError(f"{path} holds no recording: check the path")
+        files += found
+    # A COMTRADE record is read through its .cfg, whichever of its two files was named.
+    files = [_configuration(file) if file.suffix.lower() == ".dat" else file for file in files]
+    if not 0 < len(files) <= MOST_FILES:
+        raise InputError(f"give 1 to {MOST_FILES:,} files at a time")
+    return list(dict.fromkeys(files))
+
+
+def _configuration(data: Path) -> Path:
+    return next((file for file in map(data.with_suffix, (".cfg", ".CFG")) if file.exists()), data)
+
+
+def _inside(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in (*READERS, FRAME_DUMP)
+        and file.stem.lower() not in _NOTES
+        and not any(part[0] in ".~" for part in file.relative_to(folder).parts)
+    ]
+
+
+def channel_parts(
+    file: Path, stated: ChannelMap, part_bytes: int | None = None
+) -> Iterator[Channels]:
+    if file.suffix.lower() == FRAME_DUMP and file.is_file():
+        from phasorguard.io.c37118.dump import dump_parts
+
+        return dump_parts(file, part_bytes)
+    return (channels_in(table, stated) for table in table_parts(file, part_bytes))
+
+
+def draft_map(paths: Iterable[PathLike], out: PathLike) -> None:
+    """Write a channel map of these files as they are understood, for the user to complete."""
+    if Path(out).exists():
+        raise InputError(
+            f"{out} exists, and may hold your edits: choose another name for the draft"
+        )
+    tables = (
+        next(table_parts(file, 1 << 20)) for file in files_of(paths) if file.suffix != FRAME_DUMP
+    )
+    text = draft_text({Path(table.source).name: understood_columns(table) for table in tables})
+    with atomic(out) as scratch:
+        scratch.write_text(text, "utf-8")

@@ -1,8 +1,10 @@
 """Channels on their way from a file to a Recording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+FIXED_UNITS = {"va": "deg", "ia": "deg", "f": "Hz"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +30,19 @@ class Channels:
     dated: bool
     series: list[Series]
     columns: tuple[tuple[str, str], ...]
+    unsure_date: str = ""
+
+    @property
+    def clock(self) -> tuple[float, bool, str]:
+        return self.rate_hz, self.dated, self.unsure_date
+
+    def __getitem__(self, rows: slice) -> "Channels":
+        series = [replace(one, values=one.values[rows]) for one in self.series]
+        return replace(self, seconds=self.seconds[rows], series=series)
+
+    def copy(self) -> "Channels":
+        return replace(self, series=[replace(one, values=one.values.copy()) for one in self.series])
+
+    def of_device(self, name: str) -> "Channels":
+        series = [replace(one, pmu=f"{name} {one.pmu}".strip()) for one in self.series if name]
+        return replace(self, series=series or self.series)

@@ -1,7 +1,7 @@
 """A table's time stamps as seconds, and the frame rate that they imply."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 import numpy as np
@@ -9,14 +9,15 @@ import polars as pl
 from dateutil import parser
 
 from phasorguard.core.errors import InputError
+from phasorguard.core.recording import DATED_FROM_S
 from phasorguard.io.table import Table
 
 _TIME_NAME = re.compile(
-    r"\W*(utc|gps|local|epoch|unix|sample)?[\W_]*(time[\W_]*stamp|date[\W_]*(and)?[\W_]*time|time|ts|t|zeit|seconds?|secs?|soc|utc|epoch)"
+    r"\W*(utc|gps|local|epoch|unix|sample|event|start|onset)?[\W_]*(time[\W_]*stamp|date[\W_]*(and)?[\W_]*time|time|ts|t|zeit|seconds?|secs?|soc|utc|epoch)"
     r"([\W_]+.*)?",
     re.IGNORECASE,
 )
-_DATE_NAME = re.compile(r"(date|day|datum)([\W_]+.*)?", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(event[\W_]*)?(date|day|datum)([\W_]+.*)?", re.IGNORECASE)
 _STAMP = (
     r"(?i)^(?<date>.*?)[\sT_]*(?:(?<hour>\d{1,2}):)?(?<minute>\d{1,2}):(?<second>\d\d)(?:[.,:](?<fraction>\d+))?"
     r"\s*(?<half>[ap]\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?(?:\s+[a-z]{3,4})?$"
@@ -40,25 +41,32 @@ class Clock:
     seconds: np.ndarray
     dated: bool
     columns: tuple[int, ...]
+    unsure_date: str = ""
+    """The one date of the table, if its day and month could be swapped."""
 
 
 def is_time_name(name: str) -> bool:
     return bool(_TIME_NAME.fullmatch(name) or _DATE_NAME.fullmatch(name))
 
 
-def read_clock(table: Table) -> Clock:
+def read_clock(table: Table, dates: str = "") -> Clock:
+    """`dates` may say "day first" or "month first"."""
+    if dates:
+        hint = {"day first": "dd/mm", "month first": "mm/dd"}[dates]
+        table = replace(table, header=[*table.header, [hint] * len(table.names)])
     names = table.names
     day = next((k for k, name in enumerate(names) if _DATE_NAME.fullmatch(name)), None)
     named = [k for k, name in enumerate(names) if _TIME_NAME.fullmatch(name)]
     column = min(named, key=lambda k: "local" in names[k].lower(), default=day or 0)
     if not named and day is None and names[0] and not _looks_like_time(table):
         raise InputError(
-            f"{table.source} has no time column, so it is not a PMU recording: name that column "
-            "'time'"
+            f"{table.source} has no time column, so it is not a PMU recording or a log: name that "
+            "column 'time'"
         )
     seconds, dated = _seconds(table, column)
     columns: tuple[int, ...] = (column,)
     if day not in (None, column) and day is not None and not dated:
+        _check_seconds(table, column)
         midnight, dated = _day_starts(table, day, seconds)
         as_days = table.data.to_series(column).dtype.is_numeric() and np.nanmax(seconds) <= 1
         seconds, columns = midnight + seconds * (_DAY_S if as_days else 1) % _DAY_S, (day, column)
@@ -66,7 +74,8 @@ def read_clock(table: Table) -> Clock:
         raise InputError(
             f"{table.place(column, blank[0])} has no time: fill it in or delete the row"
         )
-    return Clock(seconds, dated, columns)
+    date = None if dated else re.search(r"\d+[-/]\d+[-/]\d+", table.text(columns[0])[0] or "")
+    return Clock(seconds, dated, columns, date[0] if date else "")
 
 
 def _looks_like_time(table: Table) -> bool:
@@ -86,7 +95,7 @@ def _seconds(table: Table, column: int) -> tuple[np.ndarray, bool]:
     if 6e17 < middle < 7e17:
         return values / 1e7 - _TICKS_EPOCH_S, True
     for scale in (1, 1e3, 1e6, 1e9):
-        if 7e8 < middle / scale < 5e9:
+        if DATED_FROM_S < middle / scale < 5e9:
             return values / scale, True
     if 30_000 < middle < 80_000 and 0 < np.nanmax(values) - np.nanmin(values) < 1e-4 * len(values):
         return (values - _SPREADSHEET_DAYS_TO_1970) * _DAY_S, True
@@ -120,8 +129,21 @@ def _from_text(table: Table, column: int) -> tuple[np.ndarray, bool]:
     seconds = parts.select(in_day - zone).to_series().to_numpy()
     if not parts["date"][0]:
         return np.unwrap(seconds, period=_DAY_S if parts["hour"][0] else 3600), False
+    _check_seconds(table, column)
     midnight, dated = _dates(table, column, parts["date"], seconds)
     return midnight + seconds, dated
+
+
+def _check_seconds(table: Table, column: int) -> None:
+    """Beside a date, 14:05 is a time of day that a spreadsheet has cut short."""
+    if table.data.to_series(column).dtype == pl.String:
+        cells = table.text(column)
+        if (short := (cells.str.count_matches(":", literal=True) == 1).arg_true()).len():
+            raise InputError(
+                f"{table.place(column, short[0])}: {cells[short[0]][:40]!r} lacks its seconds or "
+                "its "
+                "hour; format the column as yyyy-mm-dd hh:mm:ss.000 and save it again"
+            )
 
 
 def _day_starts(table: Table, column: int, seconds: np.ndarray) -> tuple[np.ndarray, bool]:

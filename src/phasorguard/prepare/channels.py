@@ -39,7 +39,7 @@ def prepare(recording: Recording, rows: slice = slice(None)) -> Prepared:
     first_frame = round(recording.origin_s * rate_hz) + round(recording.time_s[rows][0] * rate_hz)
     raw, problems = sound_frames(recording, rows)
     traces = power_voltage_frequency(raw, rate_hz, recording.nominal_hz, _power_scale(recording))
-    problems["spike"] = _drop_spikes(traces, first_frame, rate_hz)
+    problems["spike"] = drop_spikes(traces, first_frame, rate_hz)
     first, traces = resample(traces, first_frame, rate_hz)
     return Prepared(traces, first, problems)
 
@@ -130,6 +130,8 @@ def _starts_at_rest(recording: Recording, rows: slice) -> bool:
     """Whether these rows begin in a simulator's still start: every PMU motionless at nominal
     frequency since the first frame, and moving by the last."""
     values = recording.values
+    if recording.time_s[0] > 0:
+        return False
 
     def as_first(frames: np.ndarray) -> bool:
         return not (np.abs(frames - values[0]) > 0).any()
@@ -164,7 +166,7 @@ def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_rest: bool) -> 
     return frozen
 
 
-def _drop_spikes(traces: np.ndarray, first_frame: int, rate_hz: float) -> np.ndarray:
+def drop_spikes(traces: np.ndarray, first_frame: int, rate_hz: float) -> np.ndarray:
     """Remove spikes and bridge short gaps, in place; return the frames that had a spike."""
     block = round(SPIKE_BLOCK_S * rate_hz)
     apparent = np.fmax(np.abs(traces[:, P]), np.abs(traces[:, Q]))

@@ -1,14 +1,11 @@
 """How much of each PMU's data can be used, and why the rest cannot."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from phasorguard.core.recording import Recording
-from phasorguard.core.workers import ordered_map
-from phasorguard.prepare.stretches import chunks, stretch
 
 
 @dataclass(frozen=True)
@@ -20,6 +17,8 @@ class PmuQuality:
     availability: float
     """The share of frames that are whole, not flagged and not frozen."""
     missing: int
+    gaps: int
+    """The number of times that its usable frames stop."""
     flagged: int
     frozen: int
     spikes: int
@@ -30,7 +29,8 @@ def summarise_quality(
 ) -> list[PmuQuality]:
     """From the problem counts of every chunk."""
     totals = {
-        name: np.zeros(len(recording.pmus), int) for name in ("sound", "flagged", "frozen", "spike")
+        name: np.zeros(len(recording.pmus), int)
+        for name in ("sound", "flagged", "frozen", "spike", "gap")
     }
     for part in parts:
         for name, counts in part.items():
@@ -43,31 +43,12 @@ def summarise_quality(
             tuple(np.array(recording.quantities)[has].tolist()),
             sound / frames,
             frames - sound - flagged - frozen,
+            gaps,
             flagged,
             frozen,
             spikes,
         )
-        for pmu, has, (sound, flagged, frozen, spikes) in zip(
+        for pmu, has, (sound, flagged, frozen, spikes, gaps) in zip(
             recording.pmus, exists, np.transpose(list(totals.values())).tolist(), strict=True
         )
     ]
-
-
-def quality(recording: Recording) -> list[PmuQuality]:
-    parts = ordered_map(lambda frames: stretch(recording, frames).problems, chunks(recording))
-    return summarise_quality(recording, parts)
-
-
-def info(recording: Recording) -> dict[str, Any]:
-    """What the recording holds, how its columns were understood, and each PMU's data quality."""
-    return {
-        "source": recording.source,
-        "pmus": len(recording.pmus),
-        "frames": len(recording.time_s),
-        "rate_hz": recording.rate_hz,
-        "nominal_hz": recording.nominal_hz,
-        "duration_s": round(recording.duration_s, 3),
-        "start_utc": recording.timestamp(),
-        "channels": [{"column": name, "meaning": meaning} for name, meaning in recording.columns],
-        "quality": [asdict(pmu) for pmu in quality(recording)],
-    }

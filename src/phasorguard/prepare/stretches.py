@@ -1,13 +1,15 @@
 """Prepares a recording a stretch at a time, so that memory does not grow with its length."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from phasorguard.core.recording import Recording
-from phasorguard.core.windows import CHANNELS, RATE_HZ
-from phasorguard.prepare.channels import prepare
+from phasorguard.core.windows import CHANNELS, RATE_HZ, WINDOW_S
+from phasorguard.prepare.channels import power_unit, prepare
 
 MARGIN_S = 8
 """Beyond what any step of the preparation looks at, so that stretches agree with the whole."""
@@ -32,15 +34,37 @@ def frame_count(recording: Recording) -> int:
     return round(recording.duration_s * RATE_HZ)
 
 
-def chunks(recording: Recording) -> Iterator[range]:
-    """Frames, from the recording's first, in pieces fixed on the source's clock. Empty ones are
-    left out."""
-    size, zero, total = CHUNK_S * RATE_HZ, frame_zero(recording), frame_count(recording)
-    for number in np.unique(
-        (zero + np.rint(recording.time_s * RATE_HZ).astype(np.int64)) // size
-    ).tolist():
-        if frames := range(max(number * size - zero, 0), min((number + 1) * size - zero, total)):
-            yield frames
+class Chunk(NamedTuple):
+    frames: range
+    """From the recording's first. Their edges are fixed on the source's clock."""
+    recording: Recording
+    """The rows that preparing these frames, and a window more, looks at."""
+    frames_so_far: int
+    """The recording's length if that ends nearby, and otherwise a frame well past these."""
+
+    @property
+    def is_last(self) -> bool:
+        return self.frames_so_far <= self.frames.stop
+
+
+def chunks(pieces: Iterable[Recording]) -> Iterator[Chunk]:
+    """The same chunks however the recording is cut into pieces. Empty ones are left out."""
+    size, held, first = CHUNK_S * RATE_HZ, None, 0
+    for piece in chain(pieces, [None]):
+        if piece is not None:
+            held = Recording.joined([held, piece]) if held else piece
+        assert held is not None
+        zero, total = frame_zero(held), frame_count(held)
+        while (row := np.searchsorted(held.time_s, (first - 0.5) / RATE_HZ)) < len(held.time_s):
+            number = (zero + max(round(held.time_s[row] * RATE_HZ), first)) // size
+            frames = range(max(number * size - zero, 0), min((number + 1) * size - zero, total))
+            edges_s = frames.start / RATE_HZ - MARGIN_S, frames.stop / RATE_HZ + WINDOW_S + MARGIN_S
+            if not frames or (piece is not None and held.time_s[-1] < edges_s[1]):
+                break
+            yield Chunk(frames, held.rows(slice(*np.searchsorted(held.time_s, edges_s))), total)
+            first = (number + 1) * size - zero
+        kept = min(np.searchsorted(held.time_s, first / RATE_HZ - MARGIN_S), len(held.time_s) - 1)
+        held = held.rows(slice(kept, None))
 
 
 def stretch(recording: Recording, frames: range, counted: range | None = None) -> Stretch:
@@ -64,15 +88,26 @@ def stretch(recording: Recording, frames: range, counted: range | None = None) -
         max(round(edge / RATE_HZ * recording.rate_hz) - skipped, 0)
         for edge in (counted.start, counted.stop)
     ]
-    problems = {
-        name: where[:, slice(*own)].sum(axis=1) for name, where in prepared.problems.items()
-    }
+    sound = prepared.problems["sound"]
+    marks = prepared.problems | {"gap": np.pad(sound[:, :-1] & ~sound[:, 1:], [(0, 0), (1, 0)])}
+    problems = {name: where[:, slice(*own)].sum(axis=1) for name, where in marks.items()}
     return Stretch(traces, time_s, problems)
 
 
-def between(recording: Recording, start_s: float, end_s: float) -> Stretch:
-    first, stop = (
-        max(round(start_s * RATE_HZ), 0),
-        min(round(end_s * RATE_HZ), frame_count(recording)),
+def as_recording(part: Stretch, source: Recording) -> Recording:
+    """Prepared traces as a recording of their own, in the source's units and on its clock."""
+    units: dict[tuple[str, str], str] = {}
+    for pmu in source.pmus:
+        power = power_unit(source, pmu)
+        own = {"p": power, "q": power.replace("MW", "Mvar"), "vm": source.units.get((pmu, "vm"))}
+        units |= {(pmu, quantity): unit for quantity, unit in own.items() if unit}
+    return replace(
+        source,
+        time_s=np.arange(len(part.time_s)) / RATE_HZ,
+        quantities=("p", "q", "vm", "f"),
+        values=part.traces.transpose(2, 0, 1).astype(float),
+        rate_hz=RATE_HZ,
+        units=units,
+        flagged=None,
+        origin_s=frame_zero(source) / RATE_HZ + part.time_s[0],
     )
-    return stretch(recording, range(first, stop))

@@ -6,42 +6,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from phasorguard.analysis.findings import Findings
+from phasorguard.analysis.overview import LONGEST_DETAIL_S
 from phasorguard.analysis.traces import median
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import QUANTITIES, Recording
-from phasorguard.core.windows import KINDS, RATE_HZ, WINDOW_S, F, P, V
-from phasorguard.core.workers import ordered_map
+from phasorguard.core.windows import KINDS, F, P, V
 from phasorguard.prepare.channels import power_unit
-from phasorguard.prepare.stretches import between, chunks, frame_count, stretch
+from phasorguard.prepare.stretches import Stretch
 from phasorguard.report.figures import KIND_COLOURS, MUTED, TRACE_COLOURS, styled
 
-MOST_POINTS, MOST_PMUS = 3000, 48
-LONGEST_DETAIL_S = 90
-
-
-def _envelope(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    """Times and traces, thinned to the lowest and highest value of each bin so that no dip is
-    lost."""
-    width = (
-        -(-2 * frame_count(recording) // MOST_POINTS) if frame_count(recording) > MOST_POINTS else 1
-    )
-
-    def thinned(frames: range) -> tuple[np.ndarray, ...]:
-        part, bins = stretch(recording, frames), np.array(frames) // width
-        starts = np.flatnonzero(np.diff(bins, prepend=-1))
-        return bins[starts], *(
-            pick.reduceat(part.traces, starts, axis=-1) for pick in (np.fmin, np.fmax)
-        )
-
-    count = -(-frame_count(recording) // width)
-    low, high = np.full((2, len(recording.pmus), 4, count), np.nan, np.float32)
-    for bins, lowest, highest in ordered_map(thinned, chunks(recording)):
-        low[..., bins], high[..., bins] = (
-            np.fmin(low[..., bins], lowest),
-            np.fmax(high[..., bins], highest),
-        )
-    time_s = np.repeat(np.arange(count) * width / RATE_HZ, 2)
-    return time_s, np.stack([low, high], axis=-1).reshape(*low.shape[:2], -1)
+MOST_PMUS = 48
 
 
 def _panels(recording: Recording, traces: np.ndarray, level: np.ndarray) -> dict[str, np.ndarray]:
@@ -68,8 +42,7 @@ def _draw_all(axes: Axes, time_s: np.ndarray, values: np.ndarray, colour: str) -
 
 @styled
 def plot_overview(findings: Findings) -> Figure:
-    recording, scan = findings.recording, findings.scan
-    time_s, traces = _envelope(recording)
+    recording, (time_s, traces) = findings.recording, findings.overview.traces.lines()
     panels = _panels(recording, traces, median(traces))
     figure = Figure(figsize=(11, 1.6 * len(panels) + 1.6))
     *axes, strip = figure.subplots(
@@ -82,16 +55,9 @@ def plot_overview(findings: Findings) -> Figure:
         low, high = np.nanquantile([np.fmin.reduce(values), np.fmax.reduce(values)], [0.005, 0.995])
         if high > low:
             panel.set_ylim(low - 0.25 * (high - low), high + 0.25 * (high - low))
-    breaks = np.flatnonzero(np.diff(scan.start_s) > 2) + 1
-    for k, kind in enumerate(KINDS):
-        chance = np.insert(1 / (1 + np.exp(-scan.present[:, k])), breaks, np.nan)
-        strip.plot(
-            np.insert(scan.start_s + WINDOW_S / 2, breaks, np.nan),
-            chance,
-            color=KIND_COLOURS[kind],
-            label=kind,
-            rasterized=True,
-        )
+    time_s, chances = findings.overview.chances.lines()
+    for kind, chance in zip(KINDS, chances, strict=True):
+        strip.plot(time_s, chance, color=KIND_COLOURS[kind], label=kind, rasterized=True)
     strip.set(
         ylabel="Window\nprobability",
         xlabel="Seconds from the first sample",
@@ -116,7 +82,7 @@ def plot_overview(findings: Findings) -> Figure:
                 transform=across["transform"],
             )
     for number, one in enumerate(findings[:100], 1):
-        shift = {"voltage": -7, "frequency": 0, "oscillation": 7}[one.kind]
+        shift = {"voltage": -7, "oscillation": 7}.get(one.kind, 0)
         axes[0].annotate(
             str(number),
             (one.start_s, 1),
@@ -131,10 +97,7 @@ def plot_overview(findings: Findings) -> Figure:
 
 
 @styled
-def plot_finding(recording: Recording, finding: Finding) -> Figure:
-    before_s = 1.5 if finding.kind == "voltage" else 5
-    end_s = min(finding.end_s + 2 * before_s, finding.start_s + LONGEST_DETAIL_S)
-    part = between(recording, finding.start_s - before_s, end_s)
+def plot_finding(recording: Recording, finding: Finding, part: Stretch) -> Figure:
     level = median(part.traces[..., part.time_s < finding.start_s - 0.1])
     panels = _panels(recording, part.traces, np.where(np.isnan(level), median(part.traces), level))
     figure = Figure(figsize=(11, 2.6))

@@ -1,7 +1,7 @@
 """Self-contained HTML pages."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader
 
@@ -10,8 +10,8 @@ from phasorguard.core.files import PathLike, atomic, check_output
 from phasorguard.report.event_plots import plot_finding, plot_overview
 from phasorguard.report.figures import KIND_COLOURS, inline_svg
 
-MOST_DETAILS = 20
-"""Findings that get their own plot: the most confident."""
+if TYPE_CHECKING:
+    from phasorguard.auditing.summary import Audit
 
 _TEMPLATES = Environment(
     loader=PackageLoader("phasorguard.report"), autoescape=True, trim_blocks=True
@@ -25,16 +25,19 @@ def write_page(template: str, path: PathLike, **values: Any) -> None:
 
 
 def write_report(
-    findings: Findings,
+    findings: "Findings | Audit",
     path: PathLike,
     notes: Sequence[str] = (),
     verdicts: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     """The traces, the findings on them, and data quality. `notes` are shown under the title, and
-    `verdicts` are rows of `assess` with a `fault` and an `outcome` added."""
+    `verdicts` are rows of `assess` with a `fault` and an `outcome` added. Or an audit's tables."""
+    if not isinstance(findings, Findings):
+        write_page("audit.html", path, audit=findings)
+        return
     recording = findings.recording
     check_output(path, recording.source)
-    shown = sorted(range(len(findings)), key=lambda k: -findings[k].confidence)[:MOST_DETAILS]
+    waveforms = (findings.overview.waveforms.get((one.kind, one.start_s)) for one in findings)
     write_page(
         "findings.html",
         path,
@@ -43,5 +46,9 @@ def write_report(
         notes=notes,
         verdicts=verdicts,
         overview=inline_svg(plot_overview(findings)),
-        details={k: inline_svg(plot_finding(recording, findings[k])) for k in sorted(shown)},
+        details={
+            k: inline_svg(plot_finding(recording, findings[k], part))
+            for k, part in enumerate(waveforms)
+            if part
+        },
     )

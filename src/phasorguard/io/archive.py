@@ -1,0 +1,184 @@
+"""Any number of files as one recording, read a piece at a time in order of time."""
+
+import os
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
+from phasorguard.core.recording import Recording
+from phasorguard.core.workers import Progress, no_progress
+from phasorguard.io.assemble import angle_unit, assemble
+from phasorguard.io.channel_map import ChannelMap
+from phasorguard.io.merge import device_name, merge, other_devices
+from phasorguard.io.read import channel_parts, files_of
+from phasorguard.io.series import Channels
+
+WHOLE_BYTES = 48 << 20
+"""Files that together are no larger are read at once, so that their rows may be in any order."""
+PART_BYTES, _HEAD_BYTES = 24 << 20, 1 << 19
+
+
+@dataclass
+class _File:
+    path: Path
+    start_s: float
+    clock: tuple[float, bool, str]
+    layout: int
+    """Files with the same channel names have the same number."""
+    device: str = ""
+
+
+class Archive:
+    """A file that cannot be read is left out, from the place of its fault, and `skipped` says
+    why."""
+
+    def __init__(
+        self,
+        *paths: PathLike,
+        channel_map: PathLike | None = None,
+        nominal_hz: float | None = None,
+    ) -> None:
+        self.stated, self.nominal_hz = ChannelMap.load(channel_map), nominal_hz
+        self.files = files_of(paths) if paths else []
+        self.skipped: list[str] = []
+        self.recording: Recording
+        """Once read: the whole recording or, if it was streamed, its outline."""
+        sizes = (file.stat().st_size for file in self.files if file.is_file())
+        self.streamed = sum(sizes) > WHOLE_BYTES
+
+    @classmethod
+    def of(cls, source: "Recording | Archive | PathLike | Sequence[PathLike]") -> "Archive":
+        if isinstance(source, Archive):
+            return source
+        if not isinstance(source, Recording):
+            return cls(source) if isinstance(source, str | os.PathLike) else cls(*source)
+        archive = cls()
+        archive.recording = source
+        return archive
+
+    @property
+    def fingerprint(self) -> str:
+        stats = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in self.files if f.exists()]
+        return sha256(repr((stats, self.stated, self.nominal_hz)).encode()).hexdigest()
+
+    def pieces(self, progress: Progress = no_progress) -> Iterator[Recording]:
+        """All have the same PMUs and quantities, and count time from the first frame of the
+        first."""
+        self.skipped.clear()
+        if self.streamed:
+            yield from self._streamed(progress)
+            return
+        if self.files:
+            parts = self._some([part for file in self.files for part in self._parts(file, None)])
+            self.recording = assemble(merge(parts), self.nominal_hz, self.stated.angles)
+        yield self.recording
+
+    def _some(self, found: list) -> list:
+        if not found:
+            raise InputError(self.skipped[0])
+        return found
+
+    def _parts(self, file: Path, part_bytes: int | None, device: str = "") -> Iterator[Channels]:
+        try:
+            for part in channel_parts(file, self.stated, part_bytes):
+                yield part.of_device(device)
+        except (InputError, OSError) as error:
+            self.skipped.append(str(error))
+
+    def _survey(self) -> list[_File]:
+        layouts: dict[tuple, int] = {}
+        files = []
+        for path in self.files:
+            for head in islice(self._parts(path, _HEAD_BYTES), 1):
+                names = tuple((one.pmu, one.quantity, one.phase) for one in head.series)
+                number = layouts.setdefault(names, len(layouts))
+                files.append(_File(path, head.seconds[0], head.clock, number))
+        ((usual, _),) = Counter(file.clock[:2] for file in self._some(files)).most_common(1)
+        self.skipped += [
+            f"{file.path} has another frame rate or kind of time than the rest: analyse it apart"
+            for file in files
+            if file.clock[:2] != usual
+        ]
+        return sorted((f for f in files if f.clock[:2] == usual), key=lambda file: file.start_s)
+
+    def _heads(self, files: list[_File]) -> list[Channels]:
+        """The start of one file for each layout and device. It also tells the devices apart."""
+
+        def head(file: _File) -> list[Channels]:
+            parts = islice(self._parts(file.path, PART_BYTES, file.device), 1)
+            return [part[:20_000].copy() for part in parts]
+
+        by_layout: dict[int, list[_File]] = defaultdict(list)
+        for file in files:
+            by_layout[file.layout].append(file)
+        for alike in by_layout.values():
+            together = len(alike) > 1 and alike[1].start_s < alike[0].start_s + 60
+            if together and any(other_devices(head(alike[0]) + head(alike[1]))):
+                for file in alike:
+                    file.device = device_name(file.path)
+        firsts = {(file.layout, file.device): file for file in reversed(files)}
+        return self._some([part for file in reversed(firsts.values()) for part in head(file)])
+
+    def _streamed(self, progress: Progress) -> Iterator[Recording]:
+        files = self._survey()
+        sample = merge(self._heads(files))
+        angles = self.stated.angles or angle_unit(sample, self.nominal_hz)
+        more = f" and {len(files) - 1} more" * (len(files) > 1)
+        layout = assemble(sample, self.nominal_hz, angles).outline()
+        self.recording = layout = replace(layout, source=f"{files[0].path}{more}")
+        del sample
+        total, done = sum(file.path.stat().st_size for file in files), 0
+        for slab in self._slabs(deque(files)):
+            try:
+                piece = assemble(merge(slab), layout.nominal_hz, angles).laid_out_as(layout)
+            except InputError as error:
+                self.skipped.append(str(error))
+                continue
+            self.recording = Recording.joined([self.recording, piece.outline()]).outline()
+            done += sum(8 * len(part.seconds) * len(part.series) for part in slab)
+            progress(min(done, total), total)
+            yield piece
+
+    def _slabs(self, waiting: deque[_File]) -> Iterator[list[Channels]]:
+        """What every open file holds, up to the time that all of them have reached."""
+        half_frame_s, done_s = 0.5 / waiting[0].clock[0], -np.inf
+        sharing = max(Counter(round(file.start_s / 60) for file in waiting).values())
+        reading: list[tuple[Channels, Iterator[Channels]]] = []
+
+        def take_next(parts: Iterator[Channels]) -> None:
+            for part in islice(parts, 1):
+                if part.seconds[0] < done_s - 1:
+                    self.skipped.append(
+                        f"{part.source} is not in order of time, and too large to sort here: sort "
+                        "it, or split it into files by time"
+                    )
+                else:
+                    reading.append((part, parts))
+
+        def reached_s() -> float:
+            return min((part.seconds[-1] + half_frame_s for part, _ in reading), default=np.inf)
+
+        while waiting or reading:
+            while waiting and waiting[0].start_s < reached_s():
+                file = waiting.popleft()
+                take_next(
+                    self._parts(file.path, max(PART_BYTES // sharing, _HEAD_BYTES), file.device)
+                )
+            until_s, slab, earlier, reading = reached_s(), [], reading, []
+            for part, parts in earlier:
+                cut = np.searchsorted(part.seconds, until_s)
+                slab += [part[:cut]] * bool(cut)
+                if cut < len(part.seconds):
+                    reading.append((part[cut:], parts))
+                else:
+                    take_next(parts)
+            done_s = until_s
+            if slab:
+                yield slab

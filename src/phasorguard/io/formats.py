@@ -1,0 +1,80 @@
+"""Opens a table in any format, whole or a part at a time."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
+from phasorguard.io.table import Table
+from phasorguard.io.text import parse_text, text_parts
+
+
+def _parquet_parts(source: str, part_bytes: int | None) -> Iterator[Table]:
+    first = 1
+    try:
+        for data in (
+            _parquet_batches(source, part_bytes)
+            if part_bytes
+            else [pl.read_parquet(source, glob=False)]
+        ):
+            if data.height:
+                yield Table(source, [data.columns], data, first + np.arange(data.height))
+            first += data.height
+    except (pl.exceptions.PolarsError, OSError, ValueError) as error:
+        raise InputError(
+            f"{source} is not a whole Parquet file: copy or export it again"
+        ) from error
+    if first == 1:
+        raise InputError(f"{source} has no rows: export it again")
+
+
+def _parquet_batches(source: str, part_bytes: int) -> Iterator[pl.DataFrame]:
+    """PyArrow reads within a row group, which other tools make gigabytes long."""
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(source, buffer_size=1 << 16, pre_buffer=False) as file:
+        rows, wanted = (
+            file.metadata.num_rows,
+            max(part_bytes // (8 * file.metadata.num_columns), 200),
+        )
+        # Even parts, so that the last is never too short to show the frame rate.
+        size = -(-rows // max(rows // wanted, 1)) or 1
+        while 0 < rows % size < size // 2:
+            size += 1
+        for batch in file.iter_batches(size, use_threads=False):
+            yield pl.DataFrame(batch)
+
+
+def _workbook(source: str, _: int | None) -> Iterator[Table]:
+    from phasorguard.io.xlsx import sheet_as_text
+
+    yield from parse_text(source, iter([sheet_as_text(source)]))
+
+
+def _comtrade(source: str, _: int | None) -> Iterator[Table]:
+    from phasorguard.io.comtrade_files import read_comtrade
+
+    yield read_comtrade(source)
+
+
+Reader = Callable[[str, int | None], Iterator[Table]]
+READERS: dict[str, Reader] = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), text_parts),
+    **dict.fromkeys((".parquet", ".pq"), _parquet_parts),
+    **dict.fromkeys((".cfg", ".cff"), _comtrade),
+    ".xlsx": _workbook,
+}
+
+
+def table_parts(path: PathLike, part_bytes: int | None = None) -> Iterator[Table]:
+    """Parts of about that size where the format allows. An unknown ending is read as text."""
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    return READERS.get(Path(path).suffix.lower(), text_parts)(str(path), part_bytes)
+
+
+def read_table(path: PathLike) -> Table:
+    return next(table_parts(path))
