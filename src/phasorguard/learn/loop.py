@@ -74,6 +74,11 @@ def fit(
     module.eval()
 
 
+def step_of(rng: np.random.Generator) -> int:
+    """The number of the step that `fit` handed this generator to."""
+    return rng.bit_generator.seed_seq.entropy[1]  # type: ignore[attr-defined]
+
+
 def _optimisers(module: nn.Module, recipe: Recipe) -> list[Optimizer]:
     hidden: list[Tensor] = []
     matrices: list[Tensor] = []

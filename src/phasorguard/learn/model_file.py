@@ -27,6 +27,10 @@ class ModelFile:
     graph: bytes
     packed_weights: bytes
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For Dask's workers, which each start their own session."""
+        return {name: value for name, value in vars(self).items() if name != "_session"}
+
     @cached_property
     def _session(self) -> Any:
         import onnxruntime

@@ -1,7 +1,8 @@
 """The purifiers that the paper compares with, at its first author's settings.
 
 Like the diffusion purifier, each takes standardised windows (windows, PMUs, channels, frames) and
-the mask of the traces that exist, and returns windows of the same shape.
+the mask of the traces that exist, and returns windows of the same shape. Gradients pass straight
+through their discrete steps: rounding, and the choice of a subspace.
 """
 
 from collections.abc import Callable
@@ -23,7 +24,8 @@ def squeeze(
 ) -> Tensor:
     """Round to few levels between -limit and limit, then take a moving average."""
     step = 2 * limit / (2**bits - 1)
-    rounded = torch.round((windows.clamp(-limit, limit) + limit) / step) * step - limit
+    clipped = windows.clamp(-limit, limit)
+    rounded = clipped + (torch.round((clipped + limit) / step) * step - limit - clipped).detach()
     edges = (smoothing // 2, (smoothing - 1) // 2, 0, 0)
     return pad(rounded, edges, "replicate").unfold(-1, smoothing, 1).mean(dim=-1)
 
@@ -42,8 +44,8 @@ def lowpass(windows: Tensor, present: Tensor, order: int = 10, cutoff_hz: float 
 
 
 def _low_rank(matrices: Tensor, rank: int) -> Tensor:
-    left, values, right = torch.linalg.svd(matrices, full_matrices=False)
-    return (left[..., :rank] * values[..., None, :rank]) @ right[..., :rank, :]
+    left = torch.linalg.svd(matrices.detach(), full_matrices=False).U[..., :rank]
+    return left @ (left.mT @ matrices)
 
 
 def svd(windows: Tensor, present: Tensor, rank: int = 6) -> Tensor:
@@ -64,12 +66,12 @@ def participation(
     matrices = windows.transpose(1, 2)
     residual = matrices - _low_rank(matrices, shared)
     for _ in range(local):
-        part = residual.norm(dim=-1, keepdim=True)
+        part = residual.detach().norm(dim=-1, keepdim=True)
         for _ in range(_SPARSE_ITERATIONS):
             part = part * (part.abs() >= sparsity * part.abs().amax(dim=-2, keepdim=True))
             part = part / part.norm(dim=-2, keepdim=True).clamp(min=1e-20)
             signature = part.mT @ residual
-            component, part = part @ signature, residual @ signature.mT
+            component, part = part @ signature, (residual @ signature.mT).detach()
         residual = residual - component
     return (matrices - residual + _low_rank(residual, rest)).transpose(1, 2)
 

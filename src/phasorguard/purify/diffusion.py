@@ -4,7 +4,7 @@ Windows are standardised, with shape (windows, PMUs, channels, frames). `present
 (windows, PMUs, channels) and is 0 for traces that do not exist.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import torch
@@ -15,7 +15,7 @@ from phasorguard.purify.schedule import Schedule
 Estimator = Callable[[Tensor, Tensor, Tensor], Tensor]
 """(noisy windows, alpha_bar of each, present) to the noise in them."""
 
-TRAINED_NOISE_TO_SIGNAL = (0.008, 1.0)
+TRAINED_NOISE_TO_SIGNAL = (0.008, 300.0)
 
 
 def add_noise(clean: Tensor, noise: Tensor, alpha_bar: Tensor | float) -> Tensor:
@@ -36,19 +36,23 @@ class DiffusionPurifier(nn.Module):
         self.levels: list[float] = schedule.alpha_bar[schedule.visited].tolist()
 
     def forward(self, windows: Tensor, present: Tensor, noise: Tensor | None = None) -> Tensor:
-        x = add_noise(
-            windows, torch.randn_like(windows) if noise is None else noise, self.levels[0]
-        )
+        *_, purified = self.steps(windows, present, noise)
+        return purified
+
+    def steps(self, windows: Tensor, present: Tensor, noise: Tensor | None) -> Iterator[Tensor]:
+        """The windows after the forward step, and after each backward one."""
+        noise = torch.randn_like(windows) if noise is None else noise
+        yield (x := add_noise(windows, noise, self.levels[0]))
         for alpha_bar, earlier in pairwise(self.levels):
             estimate = self.estimator(x, x.new_full((1,), alpha_bar), present)
-            x = ddim_step(x, estimate, alpha_bar, earlier)
-        return x
+            yield (x := ddim_step(x, estimate, alpha_bar, earlier))
 
 
 def estimator_loss(estimator: Estimator, clean: Tensor, present: Tensor) -> Tensor:
     """Eq. 10, squared, at noise levels that span every schedule."""
     low, high = TRAINED_NOISE_TO_SIGNAL
-    ratio = low * (high / low) ** torch.rand(len(clean), device=clean.device)
+    # Squared, so that most of the effort goes to the small levels that purifying uses.
+    ratio = low * (high / low) ** torch.rand(len(clean), device=clean.device) ** 2
     alpha_bar, noise = 1 / (1 + ratio**2), torch.randn_like(clean)
     noisy = add_noise(clean, noise, alpha_bar[:, None, None, None])
     error = (estimator(noisy, alpha_bar, present) - noise).square().mean(dim=-1)

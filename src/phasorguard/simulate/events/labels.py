@@ -11,6 +11,8 @@ from phasorguard.simulate.events.causes import Cause
 SMALLEST_SIZE = 2.0
 VISIBLE_SIZE = 1.5
 """In ambient standard deviations: an event that stays under this in a window is not in it."""
+WITNESS_SIZE = 3.0
+"""A PMU sees an event that moves it by this much, just above the peaks of ambient data."""
 FREQUENCY_RANGE_HZ = (0.015, 1.0)
 ONGOING_FREQUENCY_HZ = 0.03
 BASELINE_S = 0.1
@@ -28,6 +30,9 @@ class Effect:
     """(traces, frames), in ambient standard deviations."""
     ambient_hz: float
     """That deviation, for frequency."""
+    everywhere: np.ndarray
+    """(PMUs, 4, frames), in the channels' units; 0 in those that do not count for this kind."""
+    ambient: np.ndarray
 
     @classmethod
     def of(
@@ -41,9 +46,9 @@ class Effect:
             # The grid's frequency: what most PMUs see, without the first instant's angle jump.
             common = np.median(change[exists[:, F], F], axis=0)
             second = round(1 / (time_s[1] - time_s[0]))
-            return cls(
-                cause, time_s, uniform_filter1d(common, second)[None] / ambient_hz, ambient_hz
-            )
+            own = uniform_filter1d(change, second) * (np.arange(4) == F)[:, None]
+            common = uniform_filter1d(common, second)[None] / ambient_hz
+            return cls(cause, time_s, common, ambient_hz, own, ambient)
         channels = (
             [V]
             if cause.kind == "voltage" and exists[:, V].any()
@@ -51,9 +56,9 @@ class Effect:
         )
         # In each channel, the PMU that the event moves most: the one whose size a finding reports.
         worst = np.where(exists, np.ptp(change, axis=-1), -1).argmax(axis=0)[channels]
-        return cls(
-            cause, time_s, change[worst, channels] / ambient[worst, channels, None], ambient_hz
-        )
+        own = change * np.isin(np.arange(4), channels)[:, None]
+        largest = change[worst, channels] / ambient[worst, channels, None]
+        return cls(cause, time_s, largest, ambient_hz, own, ambient)
 
     @property
     def lasting_hz(self) -> float:
@@ -63,15 +68,23 @@ class Effect:
         return float(later * self.ambient_hz) if later > 0.5 * self.size() else 0.0
 
     def size(self, start_s: float = -np.inf, end_s: float = np.inf) -> float:
-        """The peak between two times: a step's height, or half of an oscillation's swing."""
+        return float(self._peaks(self.change, start_s, end_s).max())
+
+    def reach(self, start_s: float) -> tuple[int, float, float]:
+        """In the window that starts here: the PMUs that see it, and its peak in pu and in Hz."""
+        peaks = self._peaks(self.everywhere, start_s, start_s + WINDOW_S)
+        seen = (peaks >= WITNESS_SIZE * self.ambient).any(axis=1)
+        return int(seen.sum()), peaks[:, V].max(), peaks[:, F].max()
+
+    def _peaks(self, change: np.ndarray, start_s: float, end_s: float) -> np.ndarray:
+        """Between two times: a step's height, or half of an oscillation's swing."""
         cause = self.cause
         if cause.kind == "voltage":
             end_s = min(end_s, cause.onset_s + 1)
-        change = self.change[:, slice(*np.searchsorted(self.time_s, [start_s, end_s]))]
+        change = change[..., slice(*np.searchsorted(self.time_s, [start_s, end_s]))]
         if not change.size:
-            return 0.0
-        swing = np.ptp(change, axis=1).max()
-        return float(swing / 2 if cause.kind == "oscillation" else swing)
+            return np.zeros(change.shape[:-1])
+        return np.ptp(change, axis=-1) / (2 if cause.kind == "oscillation" else 1)
 
     def is_in(self, start_s: float) -> bool:
         """Whether the window that starts here holds the event."""

@@ -51,9 +51,12 @@ class Scene:
     effects: list[Effect] = field(default_factory=list)
 
 
-def quiet_scene(grid: Grid, pmus: int, seconds: float, rng: np.random.Generator) -> Scene:
+def quiet_scene(grid: Grid, pmus: int | Fleet, seconds: float, rng: np.random.Generator) -> Scene:
+    """A number of PMUs makes a random fleet, with bad data. A fleet that is given has none."""
     case, ideal = grid.case, rng.random() < 0.03
     loads = load_changes(grid, Ambient.random(rng), int(seconds * case.nominal_hz), rng)
+    if isinstance(pmus, Fleet):
+        return Scene(pmus, loads, 0.0, rng.normal(0, 0.02), turbine_ripple(case, rng))
     bad_data = pick(rng, {0.0: 0.35, log_uniform(rng, 1, 15): 0.65})
     real = not ideal
     fleet = random_fleet(case, pmus, rng, ideal)
@@ -91,7 +94,7 @@ def record(grid: Grid, scene: Scene, voltage: np.ndarray, rng: np.random.Generat
 
 
 def event_scenes(
-    grid: Grid, count: int, pmus: int, rng: np.random.Generator
+    grid: Grid, count: int, pmus: int | Fleet, rng: np.random.Generator
 ) -> list[tuple[Scene, Recording]]:
     """Up to `count` scenes: those in which the grid falls apart are left out."""
     rate = int(grid.case.nominal_hz)

@@ -1,6 +1,7 @@
 """Labelled windows, in blocks that each come from one grid."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -41,29 +42,30 @@ class EventPlan:
         while not scenes:
             recorded = event_scenes(random_grid(self.source, rng), SCENES_PER_BLOCK, pmus, rng)
             scenes = [(scene, prepare(recording).traces) for scene, recording in recorded]
-        x: list[np.ndarray] = []
-        onset_s, size, scenario = [], [], []
-        turn = 0
-        while len(x) < BLOCK_WINDOWS:
-            scene, traces = scenes[turn % len(scenes)]
+        cuts: list[tuple[Scene, np.ndarray, int, int]] = []
+        turns = cycle(enumerate(scenes))
+        while len(cuts) < BLOCK_WINDOWS:
+            k, (scene, traces) = next(turns)
             first = _first_frame(scene, rng)
-            window = traces[..., first : first + WINDOW_FRAMES]
-            if usable(window):
-                x.append(window.transpose(2, 0, 1))
-                onsets, sizes = _label(scene, first / RATE_HZ)
-                onset_s.append(onsets)
-                size.append(sizes)
-                scenario.append(number * SCENES_PER_BLOCK + turn % len(scenes))
-            turn += 1
-        y = window_class(np.isfinite(onset_s))
-        return Windows(
-            np.array(x),
-            y,
-            np.array(onset_s, np.float32),
-            np.array(size, np.float32)[np.arange(len(y)), y - 1],
-            np.array(scenario),
-            np.full(len(y), number),
-        )
+            if usable(window := traces[..., first : first + WINDOW_FRAMES]):
+                cuts.append((scene, window, first, number * SCENES_PER_BLOCK + k))
+        return labelled_windows(cuts, number)
+
+
+def labelled_windows(cuts: list[tuple[Scene, np.ndarray, int, int]], grid: int) -> Windows:
+    """From each window's scene, its traces, its first frame in the scene, and the scene's
+    number."""
+    labels = [_label(scene, first / RATE_HZ) for scene, _, first, _ in cuts]
+    onset_s, measures = (np.array(part, np.float32) for part in zip(*labels, strict=True))
+    y = window_class(np.isfinite(onset_s))
+    return Windows(
+        np.array([traces.transpose(2, 0, 1) for _, traces, _, _ in cuts]),
+        y,
+        onset_s,
+        np.array([scenario for *_, scenario in cuts]),
+        np.full(len(y), grid),
+        *measures[np.arange(len(y)), y - 1].T,
+    )
 
 
 def _first_frame(scene: Scene, rng: np.random.Generator) -> int:
@@ -78,11 +80,12 @@ def _first_frame(scene: Scene, rng: np.random.Generator) -> int:
 
 
 def _label(scene: Scene, start_s: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each kind's onset and size in the window, NaN where it is absent."""
-    onset_s, size = np.full((2, len(KINDS)), np.nan)
+    """Each kind's onset in the window, and its size and reach; NaN where it is absent."""
+    onset_s, measures = np.full(len(KINDS), np.nan), np.full((len(KINDS), 4), np.nan)
     for effect in scene.effects:
         kind = KINDS.index(effect.cause.kind)
-        if effect.is_in(start_s) and not effect.size(start_s, start_s + WINDOW_S) < size[kind]:
+        size = effect.size(start_s, start_s + WINDOW_S)
+        if effect.is_in(start_s) and not size < measures[kind, 0]:
             onset_s[kind] = effect.cause.onset_s - start_s
-            size[kind] = effect.size(start_s, start_s + WINDOW_S)
-    return onset_s, size
+            measures[kind] = size, *effect.reach(start_s)
+    return onset_s, measures

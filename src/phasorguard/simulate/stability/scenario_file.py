@@ -8,7 +8,8 @@ import numpy as np
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.grid.case import Case
-from phasorguard.io.table import Table, read_table
+from phasorguard.io.formats import read_table
+from phasorguard.io.table import Table
 from phasorguard.simulate.scenario import BOLTED_PU
 from phasorguard.simulate.stability.faults import NONE, START_S, default_faults, scenario_columns
 

@@ -1,7 +1,5 @@
 """Trains every model that the tables need. Each result is kept on disk, so a killed run resumes."""
 
-import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.manifold import TSNE
 
-from phasorguard.core.files import atomic
+from phasorguard.core.resume import kept
 from phasorguard.core.workers import Progress
 from phasorguard.grid.bundled import bundled_case
 from phasorguard.learn.scores import confusion_matrix, f1_scores
@@ -78,14 +76,6 @@ class Experiment:
     def __init__(self, folder: Path, effort: Effort, seed: int) -> None:
         self.folder, self.effort, self.seed = folder, effort, seed
 
-    def _kept(self, name: str, compute: Callable[[], Any]) -> Any:
-        path = self.folder / f"{name}.json"
-        if not path.exists():
-            text = json.dumps(compute())
-            with atomic(path) as scratch:
-                scratch.write_text(text, "utf-8")
-        return json.loads(path.read_text("utf-8"))
-
     @cached_property
     def splits(self) -> list[Cases]:
         """Training, validation and test cases. Every case is a scenario of its own."""
@@ -120,7 +110,7 @@ class Experiment:
                 seed=self.seed,
             )[0]
 
-        return self._kept(f"settings {name}", search)
+        return kept(self.folder / f"settings {name}", search)
 
     def reduct(self, level: int = 0) -> dict[str, Any]:
         """On damaged data the radii are larger, as every sample is further from its neighbours."""
@@ -136,7 +126,7 @@ class Experiment:
                 "dependency": selector.dependency_,
             }
 
-        return self._kept(f"reduct {level}", reduce)
+        return kept(self.folder / f"reduct {level}", reduce)
 
     def _kept_columns(self, run: Run, repeat: int) -> np.ndarray:
         columns = self.splits[0].columns
@@ -183,7 +173,7 @@ class Experiment:
             }
 
         # An SVM draws nothing at random, so one fit serves every seed.
-        return self._kept(f"run {run.key} {0 if run.model == 'svm' else repeat}", train)
+        return kept(self.folder / f"run {run.key} {0 if run.model == 'svm' else repeat}", train)
 
     def maps(self) -> dict[str, Any]:
         """Figure 5."""
@@ -197,7 +187,7 @@ class Experiment:
             ]
             return {"stable": test.stable.tolist(), "points": points}
 
-        return self._kept("maps", project)
+        return kept(self.folder / "maps", project)
 
     def run_all(self, progress: Progress) -> dict[str, Any]:
         runs = {}

@@ -1,0 +1,1 @@
+"""The purification paper's experiment."""
