@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from pathlib import Path
+from queue import Queue
+from threading import Event, Thread
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from phasorguard.analysis.analyze import analyze
 from phasorguard.analysis.assess import assess
 from phasorguard.analysis.findings import Findings
+from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
@@ -62,10 +65,7 @@ _GRID_SEED = 3
 _FAULT_DURATIONS_S = (0.08, 0.12, 0.2, 0.3)
 
 
-def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[str, Any]]]:
-    """Write `recording.csv` and `report.html` into the folder `out`; return findings and
-    verdicts."""
-    seed = choose_seed(seed)
+def simulated_recording(seed: int) -> Recording:
     fixed, rng = np.random.default_rng(_GRID_SEED), np.random.default_rng(seed)
     grid = healthy_grid(with_random_dynamics(bundled_case("ieee39"), fixed), 0.9, fixed)
     assert grid is not None
@@ -81,15 +81,37 @@ def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[st
     )
     scene = Scene(fleet, load_changes(grid, ambient, len(ticks), rng), 0.0, 0.005, STORY)
     results, _ = integrate(grid, [STORY], ticks, [scene.loads])
-    path = Path(out) / "recording.csv"
     measured = record(grid, scene, results.voltage[0], rng)
     measured.values[1500:1620, 2] = 0
     measured["f"][2900, 4] += 0.5
-    write_recording(measured, path)
+    return measured
+
+
+def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[str, Any]]]:
+    """Write `recording.csv` and `report.html` into the folder `out`; return findings and
+    verdicts."""
+    seed, path = choose_seed(seed), Path(out) / "recording.csv"
+    write_recording(simulated_recording(seed), path)
     findings = analyze(replace(read(path), source=path.name), seed=seed)
     verdicts = [_assessed(duration_s) for duration_s in _FAULT_DURATIONS_S]
     write_report(findings, path.with_name("report.html"), NOTES, verdicts)
     return findings, verdicts
+
+
+def live_demo(out: PathLike, seed: int | None, speed: float, stop: Event, **callbacks: Any) -> None:
+    """The same three minutes as a stream, in which one PMU also forges a falling frequency. The
+    page then shows the lost stream until `stop` is set."""
+    from phasorguard.live.inject import injected
+    from phasorguard.live.monitor import monitor
+    from phasorguard.live.replay import replay
+
+    if not speed > 0:
+        raise InputError("give a speed above 0")
+    seed, addresses = choose_seed(seed), Queue[str]()
+    recording = injected(simulated_recording(seed), "frequency", SECONDS - 18)
+    options = {"speed": speed, "now": True, "stop": stop, "on_ready": addresses.put}
+    Thread(target=replay, args=(recording, 0), kwargs=options, daemon=True).start()
+    monitor(addresses.get(timeout=30), log=Path(out) / "log", seed=seed, stop=stop, **callbacks)
 
 
 def _assessed(duration_s: float) -> dict[str, Any]:

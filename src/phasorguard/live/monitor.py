@@ -1,0 +1,135 @@
+"""Watches live sources until told to stop."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from queue import Empty, Full, Queue
+from threading import Event, Thread
+
+from phasorguard.analysis.analyze import event_model
+from phasorguard.core.errors import InputError
+from phasorguard.core.files import PathLike
+from phasorguard.core.seeds import choose_seed
+from phasorguard.events.model import EventModel
+from phasorguard.io.c37118.decoder import Block
+from phasorguard.learn.model_file import open_model_file
+from phasorguard.live.client import SILENCE_S, Address, Client
+from phasorguard.live.joiner import Joiner
+from phasorguard.live.journal import Entry, Journal
+from phasorguard.live.page import serving
+from phasorguard.live.station import Station
+from phasorguard.live.view import LOST_AFTER_S, View
+from phasorguard.stability.model import StabilityModel
+
+MOST_SOURCES, FIRST_DATA_S = 256, 10
+_QUEUED_BLOCKS = 256
+
+
+def monitor(
+    *sources: str,
+    model: EventModel | PathLike = "events",
+    stability_model: PathLike | None = None,
+    log: PathLike = "phasorguard-log",
+    page: tuple[str, int | None] | None = ("127.0.0.1", None),
+    once: bool = False,
+    wait_s: float = 0.1,
+    decisions_per_s: float | None = None,
+    seed: int | None = None,
+    stop: Event | None = None,
+    on_alarm: Callable[[Entry], None] = lambda _: None,
+    on_page: Callable[[str], None] = lambda _: None,
+) -> dict[str, int]:
+    """Follow sources like tcp://HOST:PORT until `stop` is set or, with `once`, until they end.
+
+    `on_alarm` gets each entry of the log, and `on_page` the page's address. Returns the counters.
+    """
+    addresses = [Address.parse(source) for source in sources]
+    if not (
+        0 < len(sources) <= MOST_SOURCES
+        and 0 <= wait_s <= 4
+        and (decisions_per_s is None or decisions_per_s > 0)
+    ):
+        raise InputError(
+            f"give 1 to {MOST_SOURCES} sources, a wait of 0 to 4 s, and decisions a second above 0"
+        )
+    stability = (
+        StabilityModel(open_model_file(stability_model, "stability")) if stability_model else None
+    )
+    model, seed, counts = event_model(model), choose_seed(seed), Counter[str]()
+    blocks: Queue[tuple[int, Block, float]] = Queue(_QUEUED_BLOCKS)
+    done = Event()
+
+    def deliver(number: int, block: Block) -> None:
+        # A full queue holds the reader back, so that TCP slows its source and nothing is dropped.
+        while not done.is_set():
+            with suppress(Full):
+                return blocks.put((number, block, time.monotonic()), timeout=0.2)
+        return None
+
+    clients = [Client(address, partial(deliver, k), done) for k, address in enumerate(addresses)]
+    with ExitStack() as stack:
+        journal = stack.enter_context(closing(Journal(log, counts)))
+        station = stack.enter_context(
+            closing(Station(model, stability, journal, seed, decisions_per_s, on_alarm))
+        )
+        view = View(station, clients)
+        if page:
+            on_page(stack.enter_context(serving(view, *page)))
+        for client in clients:
+            reader = Thread(target=client.run, args=(once,), daemon=True)
+            reader.start()
+            stack.callback(reader.join, 0.5)
+        stack.callback(done.set)
+        _follow(
+            station, clients, blocks, Joiner(len(clients), wait_s, counts), once, stop or Event()
+        )
+    return view.counts()
+
+
+def _follow(
+    station: Station, clients: list[Client], blocks: Queue, joiner: Joiner, once: bool, stop: Event
+) -> None:
+    began = checked = time.monotonic()
+    while not (stop.is_set() or (once and _over(clients, began) and blocks.empty())):
+        now = time.monotonic()
+        with suppress(Empty):
+            for taken in range(_QUEUED_BLOCKS // 8):
+                number, block, now = blocks.get(not taken, 0.02)
+                joiner.add(number, block, now)
+        with station.lock:
+            # While a backlog lasts, waits count from when frames arrived and not from now.
+            station.take(joiner.release(now), hurried=blocks.qsize() > _QUEUED_BLOCKS // 8)
+            if (now := time.monotonic()) - checked > 0.5:
+                checked = now
+                station.journal.flush()
+                if now - station.heard_at > SILENCE_S:
+                    station.finish()
+                for client in clients:
+                    lost = (
+                        now - max(client.heard_at, began) > LOST_AFTER_S
+                        and not client.ended
+                        and blocks.empty()
+                    )
+                    reason = (
+                        f"No data from {client.address.url}: {client.problem or 'it is silent'}"
+                    )
+                    station.condition(client.address.url, reason if lost else None)
+                slow = now - station.skipped_at < 10
+                station.condition(
+                    "load", "Overloaded: decisions are skipped, samples are not" if slow else None
+                )
+    with station.lock:
+        station.take(joiner.release(float("inf")), hurried=True)
+        station.close()
+    if once and not stop.is_set() and not any(client.delivered for client in clients):
+        raise InputError(
+            f"no data from {clients[0].address.url} in {FIRST_DATA_S} s ({clients[0].problem}): "
+            "check the address, and that the source is running"
+        )
+
+
+def _over(clients: list[Client], began: float) -> bool:
+    waited = time.monotonic() - began > FIRST_DATA_S
+    return all(client.ended or (waited and not client.delivered) for client in clients)
