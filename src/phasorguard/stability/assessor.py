@@ -1,5 +1,6 @@
 """The stability network: repair the measurements, keep the rough set's, and classify."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -69,11 +70,28 @@ class Assessor(nn.Module):
             Member(len(columns), self.encoding.extras, selected, architecture)
             for _ in range(architecture["members"])
         )
+        self.guard = None
+        if width := architecture["guard_width"]:
+            sizes = (2 * len(columns) + self.encoding.extras, width, width, width // 2)
+            layers = [part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.GELU())]
+            self.guard = nn.Sequential(*layers, nn.Linear(sizes[-1], 1))
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """From (cases, columns) as measured, NaN where lost: the logit of stability before
-        calibration, logits over QUALITIES, and the encoded values."""
+    def guarded(self, x: Tensor) -> Tensor:
+        """The second opinion alone: a logit of stability that was trained under attack."""
         z, present, anchor = self.encoding(x)
-        outputs = [member(z, present, self.encoding.moves(anchor)) for member in self.members]
+        return self._second_opinion(z, present, self.encoding.moves(anchor))
+
+    def _second_opinion(self, z: Tensor, present: Tensor, extras: Tensor) -> Tensor:
+        if self.guard is None:
+            return 0 * z[:, 0]
+        return 6 * self.guard(torch.cat([z, 0.3 * (1 - present), extras], dim=1))[:, 0]
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """From (cases, columns) as measured, NaN where lost: the logit of stability before
+        calibration, logits over QUALITIES, the encoded values, and the second opinion."""
+        z, present, anchor = self.encoding(x)
+        extras = self.encoding.moves(anchor)
+        outputs = [member(z, present, extras) for member in self.members]
         logit = torch.stack([output.logit for output in outputs]).mean(dim=0)
-        return logit, torch.stack([output.quality for output in outputs]).mean(dim=0), z
+        quality = torch.stack([output.quality for output in outputs]).mean(dim=0)
+        return logit, quality, z, self._second_opinion(z, present, extras)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from phasorguard.learn.scores import conformal_threshold
+
 QUALITIES = ("clean", "damaged", "foreign")
 """What the network takes its input to be. Foreign input is unlike anything it was trained on."""
 GROUPS = ("clean", "damaged", "recorded")
@@ -22,13 +24,20 @@ class Calibration:
     """The bound on the chance that an unstable case is called stable."""
     false_alarms: float = 0.0
     cases: int = 0
+    guarded_above: float = -1e30
+    """What the second opinion must also exceed for "stable"."""
+    guarded_below: float = -1e30
+    """Under this it overrules the first."""
+    strictly_above: float = -1e30
+    """In place of `guarded_above`, this bounds missed instability under attack."""
+    missed_under_attack: float = 1.0
 
     @classmethod
     def fit(cls, logit: np.ndarray, stable: np.ndarray) -> "Calibration":
         if stable.all() or not stable.any():
             return cls()
-        stable_above, missed = _conformal_threshold(logit[~stable], MISSED_INSTABILITY)
-        unstable_below, false_alarms = _conformal_threshold(-logit[stable], FALSE_ALARMS)
+        stable_above, missed = conformal_threshold(logit[~stable], MISSED_INSTABILITY)
+        unstable_below, false_alarms = conformal_threshold(-logit[stable], FALSE_ALARMS)
         scales = np.geomspace(0.02, 5, 80)
         # Platt's softened targets keep the scale finite where the classes are separated.
         target = np.where(stable, 1 - 1 / (stable.sum() + 2), 1 / ((~stable).sum() + 2))
@@ -50,12 +59,3 @@ class Calibration:
     def verdict(self, logit: np.ndarray) -> np.ndarray:
         """Positions in VERDICTS."""
         return 1 + (logit > self.stable_above).astype(int) - (logit < self.unstable_below)
-
-
-def _conformal_threshold(scores: np.ndarray, chance: float) -> tuple[float, float]:
-    """A value that a new score exceeds with at most the chance returned.
-
-    That is `chance` or less, unless there are too few scores to promise it.
-    """
-    rank = max(int(chance * (len(scores) + 1)), 1)
-    return float(np.sort(scores)[-rank]), rank / (len(scores) + 1)

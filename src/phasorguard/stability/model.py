@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 LEAST_PRESENT = 0.4
 MOST_OUT_OF_RANGE = 0.05
-REASONS = (None, "near the stability limit", "unlike the training data", "not enough data")
+REASONS = (
+    None,
+    "near the stability limit",
+    "unlike the training data",
+    "not enough data",
+    "within measurement error of the limit",
+)
 _CASES_PER_CALL = 256
 _FOREIGN, _RECORDED = QUALITIES.index("foreign"), GROUPS.index("recorded")
 _UNCERTAIN = VERDICTS.index("uncertain")
@@ -48,8 +54,9 @@ class StabilityModel:
     def __repr__(self) -> str:
         return f"StabilityModel({self.file.name!r})"
 
-    def raw(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each case's logit, its position in GROUPS, and whether it is unlike the training data."""
+    def raw(self, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each case's two logits, its position in GROUPS, and whether it is unlike the training
+        data."""
         if x.ndim != 2 or x.shape[1] != len(self.columns) or not len(x):
             raise InputError(
                 f"the cases have shape {x.shape}: give (cases, {len(self.columns)}), in the "
@@ -57,21 +64,28 @@ class StabilityModel:
             )
         if len(x) > _CASES_PER_CALL:
             parts = ordered_map(self.raw, np.array_split(x, -(-len(x) // _CASES_PER_CALL)))
-            logit, group, unlike = map(np.concatenate, zip(*parts, strict=True))
-            return logit, group, unlike
-        logit, quality, z = self.file.run(x=x)
+            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        logit, quality, z, guarded = self.file.run(x=x)
         outside = ((z < self._range[0]) | (z > self._range[1])).sum(axis=1) > self._most_outside
         foreign = quality.argmax(axis=1) == _FOREIGN
         recorded = np.isfinite(x[:, self._snapshot_columns :]).any(axis=1)
         group = np.where(recorded, _RECORDED, quality[:, 1] > quality[:, 0])
-        return logit, group, outside | foreign | np.isnan(logit)
+        return logit, guarded, group, outside | foreign | np.isnan(logit)
 
-    def predict(self, x: np.ndarray) -> Assessment:
-        """For (cases, columns) as measured, in the order of `columns`, NaN where lost."""
-        logit, group, unlike = self.raw(x)
+    def predict(self, x: np.ndarray, strict: bool = False) -> Assessment:
+        """For (cases, columns) as measured, in the order of `columns`, NaN where lost.
+
+        With `strict`, "stable" must also survive any error of 1 % in the phasors.
+        """
+        logit, guarded, group, unlike = self.raw(x)
         calibration = Calibration(*self._calibrations[:, group])
+        overruled = (guarded < calibration.guarded_below) & (logit >= calibration.unstable_below)
         p_stable, verdict = calibration.probability(logit), calibration.verdict(logit)
-        reason = np.where(unlike, 2, verdict == _UNCERTAIN)
+        if overruled.any():
+            verdict[overruled], p_stable[overruled] = 0, 0.5 + 0.5 * np.tanh(guarded[overruled] / 2)
+        needed = calibration.strictly_above if strict else calibration.guarded_above
+        unconfirmed = (verdict > _UNCERTAIN) & (guarded <= needed)
+        reason = np.where(unlike, 2, (verdict == _UNCERTAIN) + 4 * unconfirmed)
         present = np.isfinite(x[:, : self._snapshot_columns]).sum(axis=1)
         sparse = present < LEAST_PRESENT * self._snapshot_columns
         reason[sparse], p_stable[sparse] = 3, np.nan

@@ -8,7 +8,8 @@ import polars as pl
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.io.table import Table, read_table
+from phasorguard.io.formats import read_table
+from phasorguard.io.table import Table
 from phasorguard.stability.columns import is_part, only_in_recordings, parse
 from phasorguard.stability.damage import value_range
 

@@ -25,8 +25,10 @@ from phasorguard.stability.calibration import GROUPS, Calibration
 from phasorguard.stability.columns import only_in_recordings
 from phasorguard.stability.corruption import CLEAN, DAMAGED, FOREIGN, Corruption
 from phasorguard.stability.damage import value_range
+from phasorguard.stability.hardening import GuardLoss, guard_thresholds
 from phasorguard.stability.model import StabilityModel
 from phasorguard.stability.networks import NETWORKS
+from phasorguard.stability.phasor_error import PhasorError
 from phasorguard.stability.selector import RoughSetSelector
 from phasorguard.stability.simulated import SOURCES, joined, simulate_cases
 from phasorguard.stability.table import Cases, TableLike, read_cases, typical_sizes
@@ -85,7 +87,7 @@ def train_stability(
         folder, seed = resume_folder(out, settings, seed)
         training, calibration, test = table.split([CALIBRATION_SHARE, TEST_SHARE], seed)
         corpus = Corpus([training], [calibration], {"test": test})
-    file = train_on(corpus, seed, arch, steps, folder / "assessor", progress).file
+    file = train_on(corpus, seed, arch, steps, folder, progress).file
     file = replace(file, name=str(out), card=file.card | {"trained_by": settings | {"seed": seed}})
     file.save(out)
     shutil.rmtree(folder)
@@ -140,7 +142,7 @@ def train_on(
     seed: int,
     arch: str = "transformer",
     steps: int | None = None,
-    checkpoint: Path | None = None,
+    folder: Path | None = None,
     progress: Progress = no_progress,
 ) -> StabilityModel:
     total, rng = sum(map(len, corpus.training)), np.random.default_rng(seed)
@@ -159,6 +161,7 @@ def train_on(
         "members": 1 if large else 4,
         "repair_width": 192 if large else 64,
         "tokens": 3,
+        "guard_width": (256 if large else 96) * PhasorError(sample.columns).applies,
         "network": {"width": 96, "depth": 3} if large else {"width": 32, "depth": 2},
     }
     torch.manual_seed(seed)
@@ -167,7 +170,22 @@ def train_on(
     batch = 1024 if large else 128
     steps = steps or int(np.clip((5 if large else 50) * total // batch, 400, 60_000))
     loss = _Loss(assessor.to(best_device()), corpus.training, batch)
-    fit(assessor, loss, Recipe(steps, 2e-3, 0.03 if large else 0.2), seed, checkpoint, progress)
+    guard_steps = 2 * steps // 3 if assessor.guard else 0
+
+    def stage(module: torch.nn.Module, loss: Any, count: int, name: str, before: int) -> None:
+        fit(
+            module,
+            loss,
+            Recipe(count, 2e-3, 0.03 if large else 0.2),
+            seed,
+            folder and folder / name,
+            lambda done, _: progress(before + done, steps + guard_steps),
+        )
+        module.requires_grad_(False)
+
+    stage(assessor.members, loss, steps, "members", 0)
+    if assessor.guard:
+        stage(assessor.guard, GuardLoss(assessor, corpus.training), guard_steps, "guard", steps)
     return _calibrated(assessor.cpu(), architecture, corpus, sample, rng)
 
 
@@ -265,7 +283,7 @@ def _calibrated(
     file = ModelFile(
         "stability",
         card,
-        onnx_graph(assessor, example, ["logit", "quality", "encoded"], 1),
+        onnx_graph(assessor, example, ["logit", "quality", "encoded", "guarded"], 1),
         packed_weights(assessor),
     )
     corrupt, seen = Corruption(sample.columns), []
@@ -282,11 +300,12 @@ def _calibrated(
                 )
             )
     everything = joined(seen)
-    logit, group, _ = StabilityModel(file).raw(everything.x)
-    card["calibration"] = {
-        name: asdict(Calibration.fit(logit[group == k], everything.stable[group == k]))
-        for k, name in enumerate(GROUPS)
-    }
+    logit, _, group, _ = StabilityModel(file).raw(everything.x)
+    for k, name in enumerate(GROUPS):
+        calibration = Calibration.fit(logit[group == k], everything.stable[group == k])
+        if assessor.guard:
+            calibration = guard_thresholds(assessor, everything[group == k], calibration)
+        card["calibration"][name] = asdict(calibration)
     model = StabilityModel(file)
     card["scores"] = {
         name: model.score(cases.x, cases.stable)
