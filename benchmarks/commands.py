@@ -19,6 +19,8 @@ from phasorguard.io.write import write_recording
 from phasorguard.simulate.events.grids import random_grid
 from phasorguard.simulate.events.scenes import integrate, quiet_scene, record
 
+HOURS = 4
+
 
 def run(line, seconds_of_data=0, **variables):
     began = time.perf_counter()
@@ -69,6 +71,11 @@ def main():
         )
         write_recording(part, f"{minutes}min.csv")
         run(f"analyze {minutes}min.csv", 60 * minutes)
+    for k in range(HOURS):
+        write_recording(replace(hour, origin_s=3600.0 * k), f"hours/{k}.parquet")
+    run("analyze hours/0.parquet", 3600)
+    run("analyze hours", 3600 * HOURS)
+    run("convert 60min.csv --out 60min.parquet")
     run("analyze 6min.csv --report page.html")
     run("info 60min.csv")
     six = pg.read("6min.csv")

@@ -127,6 +127,21 @@ def test_simulation_commands_write_what_they_promise(tmp_path, monkeypatch, comm
     )
 
 
+def test_the_tutorial_runs(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    lines = re.findall(r"(?m)^phasorguard (.*)", (ROOT / "docs/tutorial.md").read_text("utf-8"))
+    outcomes = [command(*line.split()) for line in lines]
+    assert [status for status, *_ in outcomes] == [0] * 8 and "1 unstable" in outcomes[4][1]
+
+
+def test_the_docs_point_at_what_exists():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+    for path in re.findall(r"`(\S+\.py)`", (ROOT / "docs/methods.md").read_text("utf-8")):
+        assert (ROOT / "src/phasorguard" / path).exists(), path
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch, make_recording):
     monkeypatch.chdir(tmp_path)

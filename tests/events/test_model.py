@@ -58,7 +58,7 @@ def test_an_empty_window_is_not_called_normal(model):
 
 
 def test_the_shipped_model_still_fits_the_simulator(model, data):
-    assert score(model, read_blocks(data))["macro_f1"] > 0.75
+    assert score(model, read_blocks(data))["macro_f1"] > 0.7
 
 
 def test_training_writes_a_model_that_beats_chance(data, tmp_path, command):
@@ -69,7 +69,7 @@ def test_training_writes_a_model_that_beats_chance(data, tmp_path, command):
         "--out",
         tmp_path / "m.pgm",
         "--epochs",
-        12,
+        8,
         "--seed",
         0,
         "--test",

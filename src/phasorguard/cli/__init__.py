@@ -4,11 +4,9 @@ import sys
 
 import typer
 
-from phasorguard.cli import grids, models, recordings
-from phasorguard.cli.console import say
+from phasorguard.cli import demo, events, grids, live, recordings, stability
+from phasorguard.cli.console import BAD_INPUT, say
 from phasorguard.core.errors import InputError, MissingExtraError
-
-BAD_INPUT = 2
 
 
 def _group(help: str) -> typer.Typer:
@@ -27,19 +25,25 @@ train = _group("Train a model on a data set.")
 reproduce = _group("Run a paper's whole experiment.")
 
 app.command()(recordings.analyze)
-app.command()(models.assess)
+app.command()(live.monitor)
+app.command()(stability.assess)
+app.command()(demo.demo)
 app.command()(recordings.info)
+app.command()(recordings.convert)
 app.command()(recordings.purify)
-app.command()(recordings.demo)
+app.command()(live.replay)
+app.command()(events.dataset)
+app.command()(events.audit)
 app.command()(grids.screen)
 simulate.command()(grids.run)
 simulate.command()(grids.stability)
 simulate.command()(grids.events)
-train.command()(models.events)
-train.command()(models.stability)
-app.command()(models.reduce)
-app.command()(models.tune)
-reproduce.command("stability")(models.reproduce_stability)
+train.command("events")(events.train)
+train.command("stability")(stability.train)
+app.command()(stability.reduce)
+app.command()(stability.tune)
+reproduce.command("purification")(events.reproduce)
+reproduce.command("stability")(stability.reproduce)
 app.add_typer(simulate, name="simulate")
 app.add_typer(train, name="train")
 app.add_typer(reproduce, name="reproduce")

@@ -10,6 +10,7 @@ import typer
 
 from phasorguard.core.workers import Progress, no_progress
 
+BAD_INPUT = 2
 Seed = Annotated[
     int | None,
     typer.Option(help="Makes the run repeatable. Without it a fresh seed is drawn and recorded."),

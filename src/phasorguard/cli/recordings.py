@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import phasorguard as pg
 from phasorguard.cli.console import (
+    BAD_INPUT,
     Json,
+    Scheduler,
     Seed,
     Workers,
     progress_bar,
@@ -25,9 +27,22 @@ if TYPE_CHECKING:
 
 Files = Annotated[
     list[Path],
-    Argument(metavar="FILE...", help="CSV (gzip too) or Parquet. Several make one recording."),
+    Argument(metavar="FILE...", help="Files, folders or globs, which together make one recording."),
 ]
 Nominal = Annotated[float | None, Option(help="50 or 60, where the file cannot say.")]
+ChannelMap = Annotated[
+    Path | None,
+    Option("--map", metavar="F.toml", help="What the columns are: see info --draft-map."),
+]
+EventModelName = Annotated[str, Option(help="A shipped event model's name, or a .pgm file.")]
+
+
+def report_skipped(reasons: list[str]) -> None:
+    """After the results, so that one bad file costs nothing but the exit status."""
+    for reason in reasons:
+        say(f"error: left out: {reason}")
+    if reasons:
+        raise Exit(BAD_INPUT)
 
 
 def analyze(
@@ -36,53 +51,59 @@ def analyze(
     report: Annotated[
         Path | None, Option(metavar="F.html", help="Write a self-contained page.")
     ] = None,
-    model: Annotated[str, Option(help="A shipped model's name, or a .pgm file.")] = "events",
+    out: Annotated[
+        Path | None, Option(metavar="F.csv", help="Export the findings, as CSV or Parquet.")
+    ] = None,
+    model: EventModelName = "events",
+    channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
     seed: Seed = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Find the voltage, frequency and oscillation events in a recording."""
-    check_output(report, *files, model)
-    recording = pg.read(*files, nominal_hz=nominal_hz)
+    """Find the voltage, frequency and oscillation events in a recording or an archive.
+
+    With --out or --report, a killed run of a long archive resumes.
+    """
+    from phasorguard.io.write import check_table_name
+
+    check_table_name(out)
+    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    for output in (report, out):
+        check_output(output, *archive.files, model, channel_map)
     with progress_bar("Analysing") as progress:
-        findings = pg.analyze(recording, model, seed=seed, workers=workers, progress=progress)
+        findings = pg.analyze(
+            archive,
+            model,
+            seed=seed,
+            workers=workers,
+            scheduler=scheduler,
+            resume_beside=out or report,
+            progress=progress,
+        )
     if json:
         show_json(findings.to_dict())
     else:
-        _show_findings(findings)
+        show_findings(findings)
+    if out:
+        findings.save(out)
+        say(f"Wrote {out}")
     if report:
         pg.write_report(findings, report)
         say(f"Wrote {report}")
+    report_skipped(findings.skipped)
 
 
-def _show_findings(findings: "Findings") -> None:
+def show_findings(findings: "Findings") -> None:
     recording = findings.recording
     show(f"{recording.source}: {recording.summary}; seed {findings.seed}")
     if findings:
-        show_table(
-            ["Kind", ">Onset (s)", ">End (s)", ">Confidence", "Size", "Most affected"],
-            [
-                (
-                    one.kind,
-                    f"{one.start_s:.2f}",
-                    f"{one.end_s:.2f}",
-                    f"{one.confidence:.3f}",
-                    one.summary,
-                    ", ".join(one.pmus[:3]),
-                )
-                for one in findings
-            ],
-        )
+        show_table(*findings.table)
     else:
-        show(
-            "No events found"
-            + (" where there was enough data." if findings.not_enough_data else ".")
-        )
-    if findings.not_enough_data:
-        show(
-            "Not enough data: "
-            + ", ".join(f"{a:.0f} to {b:.0f} s" for a, b in findings.not_enough_data)
-        )
+        partly = findings.not_enough_data or findings.skipped
+        show("No events found" + (" where there was enough data." if partly else "."))
+    for notice in findings.notices:
+        show(notice)
     if unused := recording.unused_columns:
         show(
             f"Columns not used: {', '.join(unused[:6])}"
@@ -90,84 +111,97 @@ def _show_findings(findings: "Findings") -> None:
         )
 
 
-def info(files: Files, json: Json = False, nominal_hz: Nominal = None) -> None:
-    """Show how a recording was understood, and the quality of its data."""
-    recording = pg.read(*files, nominal_hz=nominal_hz)
-    facts = pg.info(recording)
+def info(
+    files: Files,
+    json: Json = False,
+    draft_map: Annotated[
+        Path | None, Option(metavar="F.toml", help="Write a channel map to complete, and stop.")
+    ] = None,
+    channel_map: ChannelMap = None,
+    nominal_hz: Nominal = None,
+) -> None:
+    """Show how a recording was understood, and the quality of each PMU's data."""
+    if draft_map:
+        pg.draft_map(files, draft_map)
+        say(f"Wrote {draft_map}: complete it, and give it as --map")
+        return
+    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    with progress_bar("Reading") as progress:
+        facts = pg.info(archive, progress)
+    recording, counts = archive.recording, ("missing", "gaps", "flagged", "frozen", "spikes")
     if json:
         show_json(facts)
-        return
-    show(
-        f"{recording.source}: {recording.summary}"
-        + (f", from {facts['start_utc']}" if recording.dated else "")
-    )
-    counts = ("missing", "flagged", "frozen", "spikes")
-    show_table(
-        ["PMU", "Channels", ">Available", *(f">{name.title()}" for name in counts)],
-        [
-            (
-                pmu["pmu"],
-                " ".join(pmu["channels"]),
-                f"{pmu['availability']:.1%}",
-                *(pmu[name] for name in counts),
-            )
-            for pmu in facts["quality"]
-        ],
-    )
-    if recording.unused_columns:
-        show(f"Columns not used: {', '.join(recording.unused_columns)}")
+    else:
+        show(
+            f"{recording.source}: {recording.summary}"
+            + f", from {facts['start_utc']}" * recording.dated
+        )
+        show_table(
+            ["PMU", "Channels", ">Available", *(f">{name.title()}" for name in counts)],
+            [
+                (
+                    pmu["pmu"],
+                    " ".join(pmu["channels"]),
+                    f"{pmu['availability']:.1%}",
+                    *(pmu[name] for name in counts),
+                )
+                for pmu in facts["quality"]
+            ],
+        )
+        if recording.unused_columns:
+            show(f"Columns not used: {', '.join(recording.unused_columns)}")
+    report_skipped(archive.skipped)
+
+
+def convert(
+    files: Files,
+    out: Annotated[
+        Path, Option(metavar="F", help="Ending in .parquet, .csv, or .cfg for COMTRADE.")
+    ],
+    channel_map: ChannelMap = None,
+    nominal_hz: Nominal = None,
+) -> None:
+    """Write files as one recording, with plain names and units."""
+    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    with progress_bar("Converting") as progress:
+        pg.write_recording(archive, out, progress)
+    say(f"Wrote {out}: {archive.recording.summary}")
+    if unused := archive.recording.unused_columns:
+        say(f"Columns not written: {', '.join(unused)}")
+    report_skipped(archive.skipped)
 
 
 def purify(
     files: Files,
-    out: Annotated[Path, Option(metavar="F", help="CSV or Parquet.")],
+    out: Annotated[Path, Option(metavar="F", help="CSV, Parquet or COMTRADE.")],
     method: Annotated[
         str, Option(help="diffusion, squeeze, lowpass, svd or participation.")
     ] = "diffusion",
     plot: Annotated[Path | None, Option(metavar="F.png", help="Plot before and after.")] = None,
-    model: Annotated[
-        str, Option(help="The event model whose diffusion purifier to use.")
-    ] = "events",
+    model: EventModelName = "events",
+    channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
     seed: Seed = None,
 ) -> None:
     """Write a recording's P, Q, voltage and frequency after one of the five purifiers."""
     require_extra("train", "Purifying to a file")
     from phasorguard.analysis.purified import prepared_recording
-    from phasorguard.io.write import check_table_name, write_recording
+    from phasorguard.io.read import files_of
+    from phasorguard.io.write import RECORDING_ENDINGS, check_table_name, write_recording
     from phasorguard.report.event_plots import plot_purification
     from phasorguard.report.figures import check_plot_name, save_plot
 
-    check_table_name(out)
+    check_table_name(out, RECORDING_ENDINGS)
     check_plot_name(plot)
     for output in (out, plot):
-        check_output(output, *files, model)
-    recording, seed = pg.read(*files, nominal_hz=nominal_hz), choose_seed(seed)
+        check_output(output, *files_of(files), model)
+    recording, seed = (
+        pg.read(*files, channel_map=channel_map, nominal_hz=nominal_hz),
+        choose_seed(seed),
+    )
     purified = pg.purify_recording(recording, method, model=model, seed=seed)
     write_recording(purified, out)
     show(f"Wrote {out}" + f", seed {seed}" * (method == "diffusion"))
     if plot:
         save_plot(plot_purification(prepared_recording(recording), purified, method), plot)
         show(f"Wrote {plot}")
-
-
-def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to write into.")] = Path("demo"),
-    seed: Seed = None,
-) -> None:
-    """Simulate a grid with three events, analyse its PMU data, assess four faults, and write a
-    report."""
-    say(
-        "Simulating three minutes of the IEEE 39-bus grid. The first run also compiles the "
-        "simulator."
-    )
-    from phasorguard.demo import demo
-
-    findings, verdicts = demo(out, seed)
-    _show_findings(findings)
-    show("")
-    rows = [
-        (one["fault"], one["verdict"], f"{one['p_stable']:.4f}", one["outcome"]) for one in verdicts
-    ]
-    show_table(["Fault", "Verdict within 100 ms", ">Chance of stability", "What happened"], rows)
-    say(f"Wrote {out / 'report.html'} and {out / 'recording.csv'}")

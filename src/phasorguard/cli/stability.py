@@ -1,4 +1,4 @@
-"""Commands that make models, and that assess stability with one."""
+"""Commands that make stability models, and that assess with one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 import phasorguard as pg
 from phasorguard.cli.console import Json, Seed, progress_bar, say, show, show_json, show_table
+from phasorguard.cli.events import Quick
 from phasorguard.cli.grids import Approximate, Dyr, Typical, load_with_notes
+from phasorguard.cli.recordings import ChannelMap
 from phasorguard.core.errors import InputError, require_extra
 from phasorguard.core.files import check_output
 from phasorguard.core.seeds import choose_seed
@@ -21,29 +23,7 @@ _SHOWN_ROWS = 20
 _VALIDATION_SHARE = 0.2
 
 
-def events(
-    data: Annotated[Path, Argument(metavar="DATA", help="A data set from 'simulate events'.")],
-    out: Annotated[Path, Option(metavar="M.pgm")],
-    epochs: float = 10,
-    test: Annotated[
-        Path | None, Option(metavar="DATA", help="Also score on this data set.")
-    ] = None,
-    seed: Seed = None,
-    json: Json = False,
-) -> None:
-    """Train the purifier and the event classifier. A killed run resumes."""
-    require_extra("train", "Training")
-    with progress_bar("Training") as progress:
-        model = pg.train_events(data, out, epochs=epochs, test=test, seed=seed, progress=progress)
-    say(f"Wrote {out}")
-    if json:
-        show_json(model.card)
-        return
-    for name, scores in model.card["scores"].items():
-        show(f"Macro F1 on {scores['windows']} {name} windows: {scores['macro_f1']:.1%}")
-
-
-def stability(
+def train(
     out: Annotated[Path, Option(metavar="M.pgm")],
     table: Annotated[
         Path | None, Argument(metavar="[TABLE]", help="Labelled cases, as CSV or Parquet.")
@@ -105,6 +85,10 @@ def assess(
     source: Annotated[Path, Argument(metavar="TABLE_OR_RECORDING")],
     out: Annotated[Path | None, Option(metavar="F.csv", help="CSV or Parquet.")] = None,
     model: Annotated[str, Option(help="A shipped model's name, or a .pgm file.")] = "ieee39",
+    strict: Annotated[
+        bool, Option("--strict", help="Stable only if no 1 % error could hide instability.")
+    ] = False,
+    channel_map: ChannelMap = None,
     json: Json = False,
 ) -> None:
     """Say whether the grid will stay in synchronism: stable, unstable or uncertain."""
@@ -112,7 +96,9 @@ def assess(
 
     check_table_name(out)
     check_output(out, source, model)
-    table = pg.assess(source, model)
+    table = pg.assess(
+        pg.read(source, channel_map=channel_map) if channel_map else source, model, strict
+    )
     if json:
         show_json({"model": model, "cases": table.to_dicts()})
     else:
@@ -178,9 +164,9 @@ def tune(
     show_json({"arch": arch, "settings": settings, "validation_accuracy": accuracy})
 
 
-def reproduce_stability(
+def reproduce(
     out: Annotated[Path, Option(metavar="DIR")],
-    quick: Annotated[bool, Option("--quick", help="A small version that takes minutes.")] = False,
+    quick: Quick = False,
     seed: Seed = None,
 ) -> None:
     """Every table and figure of the rough-set Transformer paper. A killed run resumes."""

@@ -2,29 +2,30 @@
 
 One small encoder reads each PMU, in time and in frequency. The mean and the maximum over PMUs go
 to a convolutional trunk, which says which kinds of event the window holds and when each began.
+Each PMU also votes alone, which a few liars cannot overturn.
 """
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad, softplus
 
-from phasorguard.core.windows import CHANNELS, KINDS, WINDOW_FRAMES
+from phasorguard.core.windows import CHANNELS, CLASSES, KINDS, PRECEDENCE, WINDOW_FRAMES
 from phasorguard.events.model import PATCH_FRAMES
+from phasorguard.events.pooling import corroborated, mean_and_max
 
 SPECTRUM_BINS = 72
 """At 1/12 Hz apart, up to 6 Hz."""
+CORROBORATING_VOTE = 0.5
+"""The logit from which a PMU counts as seeing an event."""
 _DILATIONS = (1, 2, 4, 8)
 
 
 def _with_neighbours(tokens: Tensor, reach: int) -> Tensor:
     padded = pad(tokens, (0, 0, reach, reach))
     return torch.cat([padded[..., : -2 * reach, :], tokens, padded[..., 2 * reach :, :]], dim=-1)
-
-
-def _mean_and_max(features: Tensor, alive: Tensor) -> Tensor:
-    """Over the PMUs (axis 1) that have data. The features are not negative."""
-    kept = features * alive
-    return torch.cat([kept.sum(dim=1) / alive.sum(dim=1).clamp(min=1), kept.amax(dim=1)], dim=-1)
 
 
 def _compressed(value: Tensor) -> Tensor:
@@ -73,14 +74,14 @@ class PmuEncoder(nn.Module):
         ]
         summary = self.summary(torch.cat(facts, dim=-1).flatten(2))
         gain, first_bias, second_bias = self.conditioning(summary)[:, :, None].chunk(3, dim=-1)
-        tokens = self.shape(_patches(shape)) + self.change(
-            _patches(_compressed(change / roughness))
-        )
-        tokens = torch.relu(
-            (tokens + self.physical(_in_physical_units(shape, change, mask, scale))) * (1 + gain)
-            + first_bias
-        )
-        tokens = tokens + torch.relu(self.near(_with_neighbours(tokens, 1)) + second_bias)
+        # Biases are summed for each PMU first, which spares a pass over every patch.
+        first_bias = first_bias + (self.shape.bias + self.change.bias) * (1 + gain)
+        tokens = linear(_patches(shape), self.shape.weight)
+        tokens = tokens + linear(_patches(_compressed(change / roughness)), self.change.weight)
+        tokens = tokens + self.physical(_in_physical_units(shape, change, mask, scale))
+        tokens = torch.relu(tokens * (1 + gain) + first_bias)
+        near = linear(_with_neighbours(tokens, 1), self.near.weight)
+        tokens = tokens + torch.relu(near + (second_bias + self.near.bias))
         return torch.relu(self.far(_with_neighbours(tokens, 2)) + tokens), summary
 
 
@@ -115,10 +116,46 @@ class TrunkBlock(nn.Module):
         return tokens + self.out(torch.relu(hidden))
 
 
+class Evidence(NamedTuple):
+    classes: Tensor
+    """(windows, classes) log probabilities."""
+    present: Tensor
+    """(windows, kinds) logits: `pooled`, unless the votes say more."""
+    onset: Tensor
+    """(windows, kinds, 1 + patches) logits. The first place stands for "before the window"."""
+    backed: Tensor
+    """(windows, kinds): above 0 where more PMUs vote for it than may be lying."""
+    pooled: Tensor
+    votes: Tensor
+    """(windows, PMUs, kinds), each from that PMU's data alone."""
+    alive: Tensor
+
+
+def class_logits(present: Tensor) -> Tensor:
+    """Log probabilities of the four classes: each kind counts where none ahead of it is present."""
+    none_ahead, logits = torch.zeros_like(present[:, 0]), {}
+    for kind in PRECEDENCE:
+        own = present[:, KINDS.index(kind)]
+        logits[kind] = none_ahead - softplus(-own)
+        none_ahead = none_ahead - softplus(own)
+    return torch.stack([logits.get(name, none_ahead) for name in CLASSES], dim=1)
+
+
 class EventClassifier(nn.Module):
-    def __init__(self, width: int = 56, summary_width: int = 96, trunk_width: int = 96) -> None:
+    def __init__(
+        self,
+        classes: Sequence[str] = CLASSES,
+        width: int = 56,
+        summary_width: int = 96,
+        trunk_width: int = 96,
+    ) -> None:
         super().__init__()
         self.encoder = PmuEncoder(width, summary_width)
+        self.vote = nn.Sequential(
+            nn.Linear(2 * width + summary_width, trunk_width),
+            nn.ReLU(),
+            nn.Linear(trunk_width, len(KINDS)),
+        )
         self.from_tokens = nn.Linear(2 * width, trunk_width)
         self.from_summary = nn.Linear(2 * summary_width + 1, trunk_width)
         self.position = nn.Parameter(torch.zeros(WINDOW_FRAMES // PATCH_FRAMES * trunk_width))
@@ -131,18 +168,33 @@ class EventClassifier(nn.Module):
             nn.ReLU(),
             nn.Linear(trunk_width, 2 * len(KINDS)),
         )
+        self.own_classes = None
+        if tuple(classes) != CLASSES:
+            self.own_classes = nn.Sequential(
+                nn.Linear(2 * trunk_width, trunk_width),
+                nn.ReLU(),
+                nn.Linear(trunk_width, len(classes)),
+            )
 
-    def forward(self, shape: Tensor, mask: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits that each kind is present (windows, kinds), and of its onset (windows, kinds,
-        1 + patches), where the first place stands for "before the window"."""
+    def forward(self, shape: Tensor, mask: Tensor, scale: Tensor) -> Tensor:
+        return self.read(shape, mask, scale).classes
+
+    def read(self, shape: Tensor, mask: Tensor, scale: Tensor) -> Evidence:
         features, summary = self.encoder(shape, mask, scale)
         alive = mask.amax(dim=(2, 3))[..., None]
+        votes = self.vote(torch.cat([features.mean(dim=2), features.amax(dim=2), summary], dim=-1))
         crowd = 0.5 * torch.log(alive.sum(dim=1).clamp(min=1, max=64)) - 1
-        overall = self.from_summary(torch.cat([_mean_and_max(summary, alive), crowd], dim=-1))
-        tokens = self.from_tokens(_mean_and_max(features, alive[..., None])) + overall[:, None]
+        overall = self.from_summary(torch.cat([mean_and_max(summary, alive), crowd], dim=-1))
+        tokens = self.from_tokens(mean_and_max(features, alive[..., None])) + overall[:, None]
         tokens = self.trunk(tokens + self.position.view(tokens.shape[1:]))
-        pooled = torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=-1)
-        present, ongoing = self.verdict(pooled).chunk(2, dim=-1)
-        return present, torch.cat(
-            [ongoing[..., None], self.began_here(tokens).transpose(1, 2)], dim=-1
-        )
+        whole = torch.cat([tokens.mean(dim=1), tokens.amax(dim=1)], dim=-1)
+        pooled, ongoing = self.verdict(whole).chunk(2, dim=-1)
+        onset = torch.cat([ongoing[..., None], self.began_here(tokens).transpose(1, 2)], dim=-1)
+        backed = corroborated(votes, alive)
+        # Liars can steer the trunk, but cannot outvote the PMUs that see an event.
+        present = torch.maximum(pooled, backed - CORROBORATING_VOTE)
+        if self.own_classes is None:
+            classes = class_logits(present)
+        else:
+            classes = self.own_classes(whole).log_softmax(dim=1)
+        return Evidence(classes, present, onset, backed - CORROBORATING_VOTE, pooled, votes, alive)

@@ -19,12 +19,12 @@ def standardise(traces: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     not missing, and the logarithm of its deviation in units of a good PMU's resolution.
     """
     finite = torch.isfinite(traces)
-    enough = finite.sum(dim=-1, keepdim=True) >= LEAST_FRAMES
-    valid = finite & enough
-    mask = valid.to(traces.dtype)
-    count = mask.sum(dim=-1, keepdim=True).clamp(min=1)
-    values = torch.where(valid, traces, 0.0)
-    mean = values.sum(dim=-1, keepdim=True) / count
+    mask = finite.to(traces.dtype)
+    count = mask.sum(dim=-1, keepdim=True)
+    enough = (count >= LEAST_FRAMES).to(traces.dtype)
+    mask, count = mask * enough, count.clamp(min=1)
+    values = torch.where(finite, traces, 0.0)
+    mean = values.sum(dim=-1, keepdim=True) * enough / count
     centred = (values - mean) * mask
     # Single precision leaves the mean of 60 Hz further off than a quiet grid moves.
     centred = (centred - centred.sum(dim=-1, keepdim=True) / count) * mask

@@ -1,0 +1,138 @@
+"""Commands on live streams."""
+
+import json as json_text
+import signal
+from pathlib import Path
+from threading import Event
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import phasorguard as pg
+from phasorguard.cli.console import Seed, printable, say
+from phasorguard.cli.recordings import ChannelMap, EventModelName, Files, Nominal
+
+Host = Annotated[
+    str, Option(help="The address to listen on. Nothing is authenticated or encrypted.")
+]
+_SIDE_ALARMS = ("data_quality", "tampering")
+
+
+def stop_on_signals() -> Event:
+    stop = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def alarm_line(entry: dict[str, Any]) -> str:
+    state = "withdrawn" if entry.get("withdrawn") else entry["state"]
+    onset = entry.get("start_utc") or ("start_s" in entry and f"{entry['start_s']:.2f} s")
+    doubt = entry.get("corroborated") is False and "uncorroborated"
+    parts = [
+        state,
+        entry["kind"],
+        onset,
+        entry["summary"],
+        doubt,
+        ", ".join(entry.get("pmus", [])[:3]),
+    ]
+    return printable("  ".join(str(part) for part in parts if part))
+
+
+def monitor(
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="tcp://HOST:PORT...", help="Or udp://. Add ?id=N and &spontaneous as needed."
+        ),
+    ],
+    json: Annotated[
+        bool, Option("--json", help="A line when a finding is raised, and one when it ends.")
+    ] = False,
+    all_alarms: Annotated[
+        bool, Option("--all-alarms", help="Tampering and data quality on standard output too.")
+    ] = False,
+    once: Annotated[bool, Option("--once", help="End with the stream.")] = False,
+    model: EventModelName = "events",
+    stability_model: Annotated[
+        str | None, Option(metavar="MODEL", help="This grid's: assess each fault.")
+    ] = None,
+    log: Annotated[Path, Option(metavar="DIR", help="For the log and the waveforms.")] = Path(
+        "phasorguard-log"
+    ),
+    page: Annotated[bool, Option(help="Serve the page, /healthz and /metrics.")] = True,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(help="The page's. By default 8118, or any if that is busy.")
+    ] = None,
+    wait_ms: Annotated[float, Option(help="For a late frame or source.")] = 100,
+    decisions_per_s: Annotated[
+        float | None, Option(help="By default one for every frame, up to 30.")
+    ] = None,
+    seed: Seed = None,
+) -> None:
+    """Watch C37.118 streams: findings as they happen, a log, and a live page."""
+
+    def announce(entry: dict[str, Any]) -> None:
+        if entry["kind"] in _SIDE_ALARMS and not all_alarms:
+            say(alarm_line(entry))
+        else:
+            print(json_text.dumps(entry) if json else alarm_line(entry), flush=True)
+
+    stop = stop_on_signals()
+    counts = pg.monitor(
+        *sources,
+        model=model,
+        stability_model=stability_model,
+        log=log,
+        page=(host, port) if page else None,
+        once=once,
+        wait_s=wait_ms / 1000,
+        decisions_per_s=decisions_per_s,
+        seed=seed,
+        stop=stop,
+        on_alarm=announce,
+        on_page=lambda url: say(f"The live page is at {url}"),
+    )
+    say(
+        "Stopped. "
+        + ", ".join(f"{name.replace('_', ' ')} {n:,}" for name, n in counts.items() if n)
+    )
+
+
+def replay(
+    files: Files,
+    port: Annotated[int, Option(help="0 takes any free one.")] = 4712,
+    speed: Annotated[float, Option(help="Times real time; inf for as fast as clients read.")] = 1.0,
+    udp: Annotated[bool, Option("--udp")] = False,
+    host: Host = "127.0.0.1",
+    loss: Annotated[float, Option(help="The share of frames to drop.")] = 0.0,
+    delay_ms: Annotated[float, Option(help="Each frame is late by up to this.")] = 0.0,
+    attack: Annotated[str | None, Option(help="dip, frequency, oscillation or hide.")] = None,
+    attack_at: Annotated[float, Option(metavar="SECONDS")] = 20.0,
+    attack_pmus: int = 1,
+    loop: Annotated[bool, Option("--loop", help="Start again at the end.")] = False,
+    now: Annotated[bool, Option("--now", help="Stamp frames with the present time.")] = False,
+    channel_map: ChannelMap = None,
+    nominal_hz: Nominal = None,
+    seed: Seed = None,
+) -> None:
+    """Serve a recording, or the output of 'simulate run', as a C37.118 source."""
+    from phasorguard.live.inject import injected
+
+    recording = pg.read(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    pg.replay(
+        injected(recording, attack, attack_at, attack_pmus) if attack else recording,
+        port,
+        host=host,
+        udp=udp,
+        speed=speed,
+        loss=loss,
+        delay_s=delay_ms / 1000,
+        loop=loop,
+        now=now,
+        seed=seed,
+        stop=stop_on_signals(),
+        on_ready=lambda url: say(f"Serving {recording.summary} at {url}"),
+    )
