@@ -97,7 +97,7 @@ def main():
     for results in ordered_map(analysed, range(10**6)):
         for findings in results:
             hours += findings.recording.duration_s / 3600
-            kinds.update(finding.kind for finding in findings)
+            kinds.update(finding.kind for finding in (*findings, *findings.tampering))
             for finding in findings:
                 print(
                     findings.recording,

@@ -11,7 +11,7 @@ from distributed import LocalCluster
 
 import phasorguard as pg
 from phasorguard.demo import simulated_recording
-from phasorguard.io import archive
+from phasorguard.io import archive, text
 from phasorguard.io.event_log import read_event_log
 
 
@@ -130,7 +130,7 @@ def test_days_that_could_be_months_are_never_guessed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text",
+    "contents",
     [
         "time,type\n2024-03-31 10:00:05.5,line trip\n2024-03-31 11:00:00,voltage\n",
         "\ufeffEvent log\r\n\r\nDATE;TIME;Event "
@@ -140,8 +140,8 @@ def test_days_that_could_be_months_are_never_guessed(tmp_path):
         "AM\nOak\tvoltage\tx\t3/31/2024 11:00:00 AM\n",
     ],
 )
-def test_event_logs_as_people_save_them(text, tmp_path):
-    (tmp_path / "log.csv").write_text(text, "utf-8", newline="")
+def test_event_logs_as_people_save_them(contents, tmp_path):
+    (tmp_path / "log.csv").write_text(contents, "utf-8", newline="")
     log = read_event_log(tmp_path / "log.csv")
     assert (log.seconds - 1711879200).tolist() == [5.5, 3600] and log.types == [
         "line trip",
@@ -223,3 +223,13 @@ def test_an_export_keeps_names_as_text_and_never_replaces_an_input(story, tmp_pa
         assert "also an input" in command(name, tmp_path, "--out", tmp_path / "a.parquet")[2]
     assert command("analyze", tmp_path / "a.parquet", "--out", tmp_path / "f.csv")[0] == 0
     assert pl.read_csv(tmp_path / "f.csv")["pmus"].str.starts_with("'=").all()
+
+
+def test_a_large_file_with_a_title_reads_as_a_small_one(make_recording, tmp_path, monkeypatch):
+    recording, path = make_recording(), tmp_path / "a [1].csv"
+    pg.write_recording(recording, path)
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 100_000)
+    for ending in ("\n", "\r\n", "\r"):
+        titled = tmp_path / "titled [1].csv"
+        titled.write_text(f'A "title\n\n{path.read_text()}', newline=ending)
+        assert_same(pg.read(titled), recording)

@@ -227,6 +227,7 @@ def test_killing_the_source_or_the_monitor_loses_no_finding(story, tmp_path):
                 while json.loads(monitor.stdout.readline())["state"] != "raised":
                     pass
         monitor.terminate()
+        monitor.communicate()
     dips = [entry for entry in logged(tmp_path) if entry["kind"] == "voltage"]
     assert dips[0] == raised and dips[1]["interrupted"]
     if sys.platform != "win32":

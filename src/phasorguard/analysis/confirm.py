@@ -12,11 +12,11 @@ from phasorguard.analysis.traces import mean, median
 from phasorguard.core.windows import RATE_HZ, WINDOW_S, F, P, Q, V
 
 # These were set on simulated ambient data from the training grids.
-STANDS_OUT = {"voltage": 8.0, "frequency": 9.0, "oscillation": 6.0}
+STANDS_OUT = {"voltage": 7.0, "frequency": 9.0, "oscillation": 4.5}
 """In standard deviations of the trace before the onset."""
-SURE_LOGIT = {"voltage": 6.5, "frequency": 4.0, "oscillation": 5.5}
+SURE_LOGIT = {"voltage": 5.0, "frequency": 3.5, "oscillation": 4.0}
 """Enough even where the event does not stand out."""
-UNOPPOSED_LOGIT = 3.5
+UNOPPOSED_LOGIT = 3.0
 """Enough where nothing precedes the event to compare it with."""
 SMALLEST_OSCILLATION = {
     "amplitude_mhz": 2.5,

@@ -19,7 +19,8 @@ from phasorguard.learn.scores import (
 
 SIZE_EDGES = (0, 3, 5, 20, 100, np.inf)
 """In ambient standard deviations."""
-FALSE_TAMPERING = 1e-3
+FALSE_TAMPERING = 0.01
+"""For one window. A spell of tampering needs seven."""
 
 
 def score(model: EventModel, blocks: Iterable[Windows], seed: int = 0) -> dict[str, Any]:

@@ -6,8 +6,10 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +29,65 @@ _SPACED_CELL = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")
 
 
 def text_parts(source: str, part_bytes: int | None) -> Iterator[Table]:
-    return parse_text(source, _blocks(source, part_bytes))
+    large = _SAMPLE_BYTES < Path(source).stat().st_size <= LARGEST_BYTES
+    if large and not part_bytes and not source.lower().endswith(".gz"):
+        # Polars maps a tidy file into memory itself, which spares two copies of it.
+        dialect = _dialect(source, next(_blocks(source, _SAMPLE_BYTES // 4)))
+        plain = dialect.separator != " " and not dialect.decimal_comma
+        data = dialect.tidy(source, dialect.skipped_lines) if plain else None
+        if data is not None and data.height:
+            yield dialect.table(source, data, dialect.skipped_lines + 1 + np.arange(data.height))
+            return
+    yield from parse_text(source, _blocks(source, part_bytes))
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    decimal_comma: bool
+    numeric: list[bool]
+    header: list[list[str]]
+    skipped_lines: int
+
+    def parse(self, text: bytes | str, skip: int = 0, numbers: bool = True) -> pl.DataFrame:
+        types = (pl.Float64 if numbers and number else pl.String for number in self.numeric)
+        return pl.read_csv(
+            text,
+            has_header=False,
+            skip_lines=skip,
+            glob=False,
+            separator=self.separator,
+            decimal_comma=self.decimal_comma and self.separator != ",",
+            encoding="utf8-lossy",
+            schema={f"column_{k + 1}": kind for k, kind in enumerate(types)},
+        )
+
+    def tidy(self, text: bytes | str, skip: int = 0) -> pl.DataFrame | None:
+        """The rows in one pass, if nothing is amiss. A short or empty row ends in a null."""
+        with suppress(pl.exceptions.PolarsError):
+            data = self.parse(text, skip)
+            return None if data.to_series(-1).has_nulls() else data
+        return None
+
+    def table(self, source: str, data: pl.DataFrame, lines: np.ndarray) -> Table:
+        return Table(source, self.header, data, lines, self.decimal_comma)
+
+
+def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
+    """A table for each block. The first settles the separator, the header and the columns'
+    types."""
+    block = next(blocks)
+    if b"\n" not in block[:_SAMPLE_BYTES]:
+        block = block.replace(b"\r", b"\n")
+    dialect = _dialect(source, block)
+    first_line, block = dialect.skipped_lines + 1, block.split(b"\n", dialect.skipped_lines)[-1]
+    while True:
+        if dialect.separator == " ":
+            block = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t\r]+", b" ", block))
+        yield _table(source, block, first_line, dialect)
+        if not (following := next(blocks, b"")):
+            return
+        first_line, block = first_line + block.count(b"\n"), following
 
 
 def _blocks(source: str, size: int | None) -> Iterator[bytes]:
@@ -100,16 +160,13 @@ def _separator(lines: list[str]) -> str:
     return max(_SEPARATORS, key=fit)
 
 
-def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
-    """A table for each block. The first settles the separator, the header and the columns'
-    types."""
-    raw = next(blocks)
+def _dialect(source: str, raw: bytes) -> _Dialect:
     sample = raw[:_SAMPLE_BYTES]
     if b"\0" in sample:
         raise InputError(f"{source} is not UTF-8 text: export it as CSV UTF-8 or as Parquet")
-    if b"\n" not in sample:
-        raw = raw.replace(b"\r", b"\n")
-    head = raw[:_SAMPLE_BYTES].split(b"\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    head = (sample if b"\n" in sample else sample.replace(b"\r", b"\n")).split(
+        b"\n", _SAMPLE_LINES
+    )[:_SAMPLE_LINES]
     lines = [line.decode("utf-8-sig", "replace").strip("\r") for line in head]
     if not any(line.strip() for line in lines):
         raise InputError(f"{source} is empty: export it again")
@@ -138,8 +195,6 @@ def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
             f"{source}: no header with {width} names is above line {first + 1}; add a row that "
             "names each column"
         )
-    body = raw[sum(len(line) + 1 for line in head[:first]) :]
-    del raw, head
     seen = [cells for cells in rows[first:] if len(cells) == width and any(cells)]
     commas = [
         cell
@@ -157,13 +212,7 @@ def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
         all(_NUMBER.fullmatch(cell) or cell.lower() in BLANKS for cell in column)
         for column in zip(*seen, strict=True)
     ]
-    first_line = first + 1
-    for block in chain([body], blocks):
-        if separator == " ":
-            block = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t\r]+", b" ", block))
-        data, numbers = _parse(source, block, first_line, separator, decimal_comma, numeric, header)
-        yield Table(source, header, data, numbers, decimal_comma)
-        first_line += block.count(b"\n")
+    return _Dialect(separator, decimal_comma, numeric, header, first)
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -176,48 +225,15 @@ def _is_title(cells: list[str], width: int) -> bool:
     )
 
 
-def _parse(
-    source: str,
-    body: bytes,
-    first_line: int,
-    separator: str,
-    decimal_comma: bool,
-    numeric: list[bool],
-    header: list[list[str]],
-) -> tuple[pl.DataFrame, np.ndarray]:
-    """The rows, and their line numbers. A tidy file takes one pass."""
-
-    def parse(text: bytes, as_numbers: list[bool]) -> pl.DataFrame:
-        return pl.read_csv(
-            text,
-            has_header=False,
-            separator=separator,
-            decimal_comma=decimal_comma and separator != ",",
-            encoding="utf8-lossy",
-            schema={
-                f"column_{k + 1}": pl.Float64 if number else pl.String
-                for k, number in enumerate(as_numbers)
-            },
-        )
-
-    try:
-        data = parse(body, numeric)
-        # A short row, or an empty one, leaves the last column null.
-        if not data.to_series(-1).has_nulls() and not (
-            decimal_comma and b"." in body[-1000:] and all(numeric)
-        ):
-            return data, first_line + np.arange(data.height)
-    except pl.exceptions.PolarsError:
-        pass
-    kept, numbers = _whole_rows(source, body, first_line, separator, header)
-    try:
-        return parse(kept, numeric), numbers
-    except pl.exceptions.PolarsError:
-        pass
-    try:
-        return parse(kept, [False] * len(numeric)), numbers
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{source} has a quotation mark that is not closed: remove it") from error
+def _table(source: str, body: bytes, first_line: int, dialect: _Dialect) -> Table:
+    grouped = dialect.decimal_comma and b"." in body[-1000:] and all(dialect.numeric)
+    if not grouped and (data := dialect.tidy(body)) is not None:
+        return dialect.table(source, data, first_line + np.arange(data.height))
+    kept, lines = _whole_rows(source, body, first_line, dialect.separator, dialect.header)
+    for numbers in (True, False):
+        with suppress(pl.exceptions.PolarsError):
+            return dialect.table(source, dialect.parse(kept, numbers=numbers), lines)
+    raise InputError(f"{source} has a quotation mark that is not closed: remove it")
 
 
 def _whole_rows(

@@ -22,7 +22,7 @@ from phasorguard.events.model import EventModel
 from phasorguard.prepare.stretches import MARGIN_S, Stretch, frame_count, frame_zero, stretch
 from phasorguard.purify.noise import keyed_noise
 
-EARLY_LOGIT = {"voltage": 3.0, "frequency": 3.0, "oscillation": 4.5, "other": 4.0, "tampering": 3.0}
+EARLY_LOGIT = {"voltage": 3.0, "frequency": 2.2, "oscillation": 3.2, "other": 4.0, "tampering": 3.0}
 """Enough to raise an alarm before the usual number of windows has seen the event."""
 RIPE_S = {"voltage": 8, "frequency": 11, "oscillation": 16, "other": 8, "tampering": 22}
 _SETTLED_FRAMES = 5 * RATE_HZ // 2

@@ -134,7 +134,8 @@ def _starts_at_rest(recording: Recording, rows: slice) -> bool:
         return False
 
     def as_first(frames: np.ndarray) -> bool:
-        return not (np.abs(frames - values[0]) > 0).any()
+        # To within single precision, in which a stream carries it.
+        return not (np.abs(frames - values[0]) > 3e-7 * np.fmax(np.abs(values[0]), 1)).any()
 
     off_nominal = (
         "f" in recording.quantities
