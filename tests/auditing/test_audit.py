@@ -150,4 +150,4 @@ def test_the_stability_model_holds_within_one_percent(tmp_path, command):
         row["tve"]: row["strict"]["unstable_called_stable"]["value"]
         for row in json.loads(out)["curve"]
     }
-    assert status == 0 and missed[0.01] < 0.01 and missed[0.5] > 0.2
+    assert status == 0 and missed[0.01] < 0.01 < missed[0.1]

@@ -13,6 +13,7 @@ import phasorguard as pg
 from phasorguard.demo import simulated_recording
 from phasorguard.io import archive, text
 from phasorguard.io.event_log import read_event_log
+from phasorguard.simulate.stability.scenario_file import read_scenarios
 
 
 def assert_same(found, expected, tolerance=1e-9):
@@ -233,3 +234,37 @@ def test_a_large_file_with_a_title_reads_as_a_small_one(make_recording, tmp_path
         titled = tmp_path / "titled [1].csv"
         titled.write_text(f'A "title\n\n{path.read_text()}', newline=ending)
         assert_same(pg.read(titled), recording)
+
+
+def test_wide_tables_and_scenario_files_in_other_forms(tmp_path):
+    case = pg.load_case("ieee39")
+    table = pg.simulate_stability(case, 12, seed=0).collect()
+    (tmp_path / "spaced.csv").write_text(table.write_csv().replace(",", ", "))
+    for path in (tmp_path / "spaced.csv", as_workbook(table, tmp_path / "table.xlsx")):
+        assert pg.assess(path)["verdict"].equals(pg.assess(table)["verdict"])
+    faults = {"load_scale": [1.0, 0.9], "fault_bus": [16, 4], "duration_s": [0.1, 0.35]}
+    pl.DataFrame(faults).write_csv(tmp_path / "faults.csv")
+    as_workbook(pl.DataFrame(faults), tmp_path / "faults.xlsx")
+    clean, saved = (read_scenarios(tmp_path / f"faults.{end}", case) for end in ("csv", "xlsx"))
+    assert clean.tobytes() == saved.tobytes()
+
+
+def test_an_unedited_draft_map_changes_nothing(reference, tmp_path):
+    for name in (
+        "isone_ambient.csv",
+        "micro_pmu_sag.csv",
+        "one_pmu_frequency_drop.csv",
+        "uiuc150_fault",
+    ):
+        path, draft = reference / "recordings" / name, tmp_path / f"{name}.toml"
+        pg.draft_map([path], draft)
+        assert_same(pg.read(path, channel_map=draft), pg.read(path))
+
+
+def test_one_pmu_with_absurd_values_hides_nothing(story):
+    recording, expected = story
+    recording = replace(recording, values=recording.values.copy())
+    recording["vm"][:, 0] *= 1e30
+    assert [one.kind for one in pg.analyze(recording)] == [
+        one["kind"] for one in expected["findings"]
+    ]

@@ -66,7 +66,7 @@ def analyze(
     seed, pieces = choose_seed(seed), chunks(archive.pieces(progress))
     first = next(pieces)
     check_rate(first.recording)
-    if first.is_last:
+    if first.frames_so_far < WINDOW_FRAMES:
         check_analysable(first.recording)
     history, overview = History(first.recording), Overview(len(first.recording.pmus))
     tracker, blind = Tracker(history, model), _Blindness()

@@ -16,7 +16,7 @@ from phasorguard.stability.model import StabilityModel
 from phasorguard.stability.phasor_error import GUARDED_TVE, PhasorError
 from phasorguard.stability.table import TableLike, read_cases
 
-TVES = (0.001, GUARDED_TVE, 0.03, 0.1, 0.5)
+TVES = (0.001, GUARDED_TVE, 0.03, 0.1)
 _STABLE, _UNCERTAIN = VERDICTS.index("stable"), VERDICTS.index("uncertain")
 
 
@@ -73,12 +73,17 @@ def audit_stability(
     if not (len(unstable) and len(stable)):
         raise InputError("the audit needs both stable and unstable cases: give more")
     curve, hidden = list[dict[str, Any]](), {}
+    best, alarmed = verdicts(x[unstable]), verdicts(x[stable[::10]])
     for tve in TVES:
         progress(len(curve), len(TVES))
         # Every case at 1 %, and a tenth of them elsewhere.
         some = slice(None, None, 1 if tve == GUARDED_TVE else 10)
-        hidden[tve] = attacked(unstable[some], tve, steps)
-        curve.append({"tve": tve} | outcomes(hidden[tve], attacked(stable[::10], tve, steps, -1)))
+        # A larger budget includes the smaller ones, whose changes may look less foreign.
+        best[:, some] = hidden[tve] = np.maximum(
+            attacked(unstable[some], tve, steps), best[:, some]
+        )
+        alarmed = np.minimum(alarmed, attacked(stable[::10], tve, steps, -1))
+        curve.append({"tve": tve} | outcomes(hidden[tve], alarmed))
     short = attacked(unstable[::4], GUARDED_TVE, steps // 3)
     chance = error.in_disc(2 * torch.rand(x.shape, generator=torch.manual_seed(seed)) - 1)
     clean, random = (

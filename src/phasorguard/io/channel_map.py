@@ -65,7 +65,8 @@ class ChannelMap:
             columns = {name.casefold(): own for name, own in file.get("columns", {}).items()}
             for k, name in names.items():
                 usual = channels.get(k, Channel(name, ""))
-                stated = (vars(usual), file, columns.get(name.casefold(), {}))
+                own = (columns.get(key, {}) for key in (name.casefold(), f"#{k + 1}"))
+                stated = (vars(usual), file, *own)
                 values = {key: value for part in stated for key, value in part.items() if value}
                 channels[k] = Channel(*(values.get(key, "") for key in vars(usual)))
         return {k: one for k, one in channels.items() if one.quantity not in ("", IGNORE)}

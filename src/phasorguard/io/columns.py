@@ -1,6 +1,7 @@
 """Finds the time and the channels in a table."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -49,7 +50,12 @@ def understood_columns(table: Table) -> dict[str, Channel | None]:
     times = tuple(k for k, name in enumerate(table.names) if is_time_name(name)) or (0,)
     _, names, channels = _understood(table, times)
     known = {k: one for k, one in channels.items() if one.quantity in (*QUANTITIES, "status")}
-    return {name: known.get(k) for k, name in names.items()}
+    # A name that several columns share cannot tell them apart, so those go by their number.
+    uses = Counter(name.casefold() for name in names.values())
+    return {
+        name if uses[name.casefold()] == 1 else f"#{k + 1}": known.get(k)
+        for k, name in names.items()
+    }
 
 
 def channels_in(table: Table, stated: ChannelMap | None = None) -> Channels:

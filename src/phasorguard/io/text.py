@@ -21,6 +21,7 @@ from phasorguard.io.table import BLANKS, Table
 LARGEST_BYTES = 4 << 30
 MOST_COLUMNS = 50_000
 _SAMPLE_LINES, _SAMPLE_BYTES = 100, 4 << 20
+_SAMPLE_CELLS = 64
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _STAMP = re.compile(r"\d:\d\d")
@@ -139,7 +140,7 @@ def _is_data(cells: list[str]) -> bool:
     """Mostly numbers or with a time of day, and not led by a name as a header of bus numbers is."""
     values = [
         bool(_NUMBER.fullmatch(cell) or _STAMP.search(cell))
-        for cell in cells
+        for cell in cells[:_SAMPLE_CELLS]
         if cell.lower() not in BLANKS
     ]
     named_time = cells and re.match(r"(time|t$|ts$|date|sec)\D*$", cells[0], re.IGNORECASE)
@@ -152,7 +153,7 @@ def _separator(lines: list[str]) -> str:
     """The one that splits the most lines alike into numbers."""
 
     def fit(separator: str) -> tuple[int, bool]:
-        rows = [cells for line in lines if _is_data(cells := _cells(line, separator))]
+        rows = [cells for cells in (_cells(line, separator) for line in lines) if _is_data(cells)]
         alike = max(Counter(map(len, rows)).values(), default=0)
         # Semicolons between decimal commas also split evenly at the commas.
         return alike > len(lines) // 3, bool(alike) and separator not in ", "
@@ -170,7 +171,7 @@ def _dialect(source: str, raw: bytes) -> _Dialect:
     lines = [line.decode("utf-8-sig", "replace").strip("\r") for line in head]
     if not any(line.strip() for line in lines):
         raise InputError(f"{source} is empty: export it again")
-    separator = _separator([line[:2000] for line in lines if line.strip()][-12:])
+    separator = _separator([line for line in lines if line.strip()][-12:])
     rows = [
         [] if line.startswith("#") and not _cells(line, separator)[1:] else _cells(line, separator)
         for line in lines

@@ -4,6 +4,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 from urllib.parse import parse_qsl, urlsplit
@@ -132,4 +133,6 @@ class Client:
 
     def _send(self, link: socket.socket, *commands: Command) -> None:
         for command in () if self.address.spontaneous else commands:
-            link.sendall(command_frame(self.address.stream, command, int(time.time())))
+            # A source that has closed may have left frames to read, and reading will tell.
+            with suppress(ConnectionError):
+                link.sendall(command_frame(self.address.stream, command, int(time.time())))

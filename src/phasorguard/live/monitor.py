@@ -116,7 +116,7 @@ def _follow(
                         f"No data from {client.address.url}: {client.problem or 'it is silent'}"
                     )
                     station.condition(client.address.url, reason if lost else None)
-                slow = now - station.skipped_at < 10
+                slow = station.overloaded and station.watcher
                 station.condition(
                     "load", "Overloaded: decisions are skipped, samples are not" if slow else None
                 )

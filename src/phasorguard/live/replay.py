@@ -200,6 +200,7 @@ class _Server:
             # Closing with a command unread would reset the connection, and lose its last frames.
             with link, suppress(OSError):
                 link.shutdown(socket.SHUT_WR)
+                link.settimeout(2)
                 while link.recv(1 << 16):
                     pass
         self.door.close()

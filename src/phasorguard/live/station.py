@@ -44,7 +44,8 @@ class Station:
         self.watcher: Watcher | None = None
         self.availability = self._poor = np.empty(0)
         self.decision_ms: deque[float] = deque(maxlen=1000)
-        self.heard_at, self.skipped_at, self.delay_s = -np.inf, -np.inf, None
+        self.heard_at, self.delay_s = -np.inf, None
+        self.overloaded, self._skipped_share = False, 0.0
         self._faults: FaultWatcher | None = None
         self._ids: dict[Alarm, str] = {}
         self._conditions: dict[str, Entry] = {}
@@ -68,9 +69,11 @@ class Station:
                 self.decision_ms.append(1000 * (time.perf_counter() - began))
             self.counts["decisions"] += not hurried
             frames = sum(len(piece.time_s) for piece in pieces)
-            if skipped := min(due, frames) - (not hurried):
-                self.counts["skipped_decisions"] += skipped
-                self.skipped_at = self.heard_at if skipped > 2 else self.skipped_at
+            skipped = min(due, frames) - (not hurried)
+            self.counts["skipped_decisions"] += skipped
+            weight = min(due / (pace * HEALTH_S), 1)
+            self._skipped_share += weight * (skipped / min(due, frames) - self._skipped_share)
+            self.overloaded = self._skipped_share > (0.1 if self.overloaded else 0.25)
         self._publish(watcher.settle())
         if now_s - self._checked_s >= 1:
             self._checked_s = now_s

@@ -77,7 +77,7 @@ class View:
                 ],
                 "alarms": list(station.journal.latest.values())[::-1],
                 "unwritten": station.journal.behind,
-                "overloaded": bool(now - station.skipped_at < 10),
+                "overloaded": station.overloaded,
                 "decision_ms": self.decision_ms(),
                 "delay_s": station.delay_s,
                 "counts": self.counts(),

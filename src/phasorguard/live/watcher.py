@@ -4,7 +4,7 @@ Each second, data that later frames can no longer change is prepared and judged 
 is, and goes to the tracker. In between, a decision looks at the very latest window.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ _SETTLED_FRAMES = 5 * RATE_HZ // 2
 _HEAD_S, _HEAD_FRAMES = 0.8, 16
 _REMEASURE_S = {"voltage": 0.15, "frequency": 0.3}
 _LONG_GAP_S = 30
+_KNOWN_LATER = ("step_percent", "damping_percent")
 
 
 class Update(NamedTuple):
@@ -156,7 +157,8 @@ class Watcher:
             self._measured_s[kind] = now_s
             (candidate,) = measure(self.history, windows, [one], self.model.classes)
             if candidate.confirmed:
-                updates.append(self._raise(candidate.finding))
+                size = {k: v for k, v in candidate.finding.size.items() if k not in _KNOWN_LATER}
+                updates.append(self._raise(replace(candidate.finding, size=size)))
         return updates
 
     def _is_clear(self, one: Detection, now_s: float) -> bool:

@@ -18,6 +18,8 @@ FROZEN_WITHOUT_ANGLE_S = 5.0
 SPIKE_BLOCK_S = 2
 _LEAST_CHANGE = {V: 2e-5, P: 1e-4, Q: 1e-4, F: 5e-6}
 """Relative to a channel's level, so that rounding steps are never spikes."""
+_LARGEST_VALUE = 1e13
+"""Beyond any measurement. One PMU could otherwise overflow the model, and so blind it."""
 MEGAWATTS_PER_KV_AMP = 3e-3
 """Three phases, with the voltage taken from phase to neutral."""
 
@@ -39,6 +41,7 @@ def prepare(recording: Recording, rows: slice = slice(None)) -> Prepared:
     first_frame = round(recording.origin_s * rate_hz) + round(recording.time_s[rows][0] * rate_hz)
     raw, problems = sound_frames(recording, rows)
     traces = power_voltage_frequency(raw, rate_hz, recording.nominal_hz, _power_scale(recording))
+    traces[np.abs(traces) > _LARGEST_VALUE] = np.nan
     problems["spike"] = drop_spikes(traces, first_frame, rate_hz)
     first, traces = resample(traces, first_frame, rate_hz)
     return Prepared(traces, first, problems)

@@ -42,10 +42,6 @@ class Chunk(NamedTuple):
     frames_so_far: int
     """The recording's length if that ends nearby, and otherwise a frame well past these."""
 
-    @property
-    def is_last(self) -> bool:
-        return self.frames_so_far <= self.frames.stop
-
 
 def chunks(pieces: Iterable[Recording]) -> Iterator[Chunk]:
     """The same chunks however the recording is cut into pieces. Empty ones are left out."""

@@ -22,7 +22,7 @@ REASONS = (
     "near the stability limit",
     "unlike the training data",
     "not enough data",
-    "within measurement error of the limit",
+    "measurement error could explain it",
 )
 _CASES_PER_CALL = 256
 _FOREIGN, _RECORDED = QUALITIES.index("foreign"), GROUPS.index("recorded")
@@ -84,7 +84,11 @@ class StabilityModel:
         if overruled.any():
             verdict[overruled], p_stable[overruled] = 0, 0.5 + 0.5 * np.tanh(guarded[overruled] / 2)
         needed = calibration.strictly_above if strict else calibration.guarded_above
-        unconfirmed = (verdict > _UNCERTAIN) & (guarded <= needed)
+        unconfirmed = np.where(
+            verdict > _UNCERTAIN,
+            guarded <= needed,
+            (verdict < _UNCERTAIN) & (guarded > calibration.strictly_above) & (guarded > 0),
+        )
         reason = np.where(unlike, 2, (verdict == _UNCERTAIN) + 4 * unconfirmed)
         present = np.isfinite(x[:, : self._snapshot_columns]).sum(axis=1)
         sparse = present < LEAST_PRESENT * self._snapshot_columns

@@ -76,7 +76,7 @@ function show(state) {
   document.title = byId("status").textContent = HEADLINES[state.status] ?? (active ? `Alarm: ${active}` : "Watching: no event");
   byId("timing").textContent = !watching ? "" : [
     ms["0.5"] && `decision ${ms["0.5"].toFixed(1)} ms (99 %: ${ms["0.99"].toFixed(1)})`,
-    Math.abs(state.delay_s) < 3600 ? `data ${(1000 * state.delay_s).toFixed(0)} ms old` : "stamps are not of the present",
+    state.delay_s > -1 && state.delay_s < 3600 ? `data ${(1000 * state.delay_s).toFixed(0)} ms old` : "stamps are not of the present",
   ].filter(Boolean).join(" · ");
   byId("warnings").textContent = [
     ...state.sources.filter((source) => source.problem).map((source) => `${source.url}: ${source.problem}`),
