@@ -1,4 +1,4 @@
-"""Each iterative attack beside Foolbox, ART and torchattacks, on one model and the same windows.
+"""BIM, PGD and DeepFool beside Foolbox, ART and torchattacks, on one model and the same windows.
 
 pip install adversarial-robustness-toolbox torchattacks; python benchmarks/attacks.py
 
@@ -50,7 +50,7 @@ def peers(model, x, y):
     art = PyTorchClassifier(model, torch.nn.CrossEntropyLoss(), x.shape[1:], 4, clip_values=(0, 1))
     quiet = {"batch_size": WINDOWS, "verbose": False}
     steps = {"eps": BUDGET, "eps_step": STEP, "max_iter": 100} | quiet
-    box, search = foolbox.attacks, {"learning_rate": 0.02 / SPAN, "binary_search_steps": 1}
+    box = foolbox.attacks
     runs = {
         "Foolbox": lambda a, size=None: a(boxed, x, y, epsilons=size)[1],
         "ART": lambda a: torch.from_numpy(a.generate(x.numpy(), y.numpy())),
@@ -71,11 +71,6 @@ def peers(model, x, y):
             (box.L2DeepFoolAttack(),),
             (evasion.DeepFool(art, 50, 0.02, **quiet),),
             (torchattacks.DeepFool(model),),
-        ),
-        "cw": (
-            (box.L2CarliniWagnerAttack(1, 50, 0.02 / SPAN, initial_const=SPAN**-2),),
-            (evasion.CarliniL2Method(art, max_iter=50, initial_const=SPAN**-2, **search, **quiet),),
-            (torchattacks.CW(model, SPAN**-2, 0, 50, 0.02 / SPAN),),
         ),
     }
     return {

@@ -78,6 +78,14 @@ def test_a_frequency_only_sensor_at_fifty_hertz(make_recording):
     assert (finding.kind, finding.start_s) == ("frequency", pytest.approx(30, abs=1))
 
 
+@pytest.mark.parametrize(("pmus", "left", "frames"), [(1, 0.6, 12), (3, 0.1, 30), (1, 0.93, 5)])
+def test_a_sag_on_a_grid_too_stiff_to_swing(make_recording, pmus, left, frames):
+    recording = make_recording(30, pmus)
+    recording["vm"][450 : 450 + frames] *= left
+    (finding,) = pg.analyze(recording, seed=0)
+    assert (finding.kind, finding.start_s) == ("voltage", pytest.approx(15, abs=0.05))
+
+
 def test_a_dip_is_timed_and_sized(make_recording):
     recording = make_recording()
     recording["vm"][600:606] *= [0.7, 0.9, 0.99]

@@ -77,6 +77,12 @@ def test_budgeted_attacks_fool_exactly_those_that_a_linear_model_allows(name):
     assert torch.equal(found.fooled, model(x).diff().abs()[:, 0] < reach)
 
 
+@pytest.mark.parametrize("name", ATTACKS)
+def test_examples_that_are_wrong_already(name):
+    model, x, y = problem()
+    assert pg.attack(name, model, x, (y + 1) % 4, seed=0).fooled.float().mean() > 0.9
+
+
 def test_carlini_wagner_finds_changes_as_small_as_foolboxs():
     model, x, y = problem()
     peer = foolbox.attacks.L2CarliniWagnerAttack(4, 100, 0.001, initial_const=1.0)

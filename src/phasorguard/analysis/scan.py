@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from phasorguard.core.windows import CLASSES, KINDS, RATE_HZ, WINDOW_FRAMES
+from phasorguard.core.windows import CLASSES, KINDS, RATE_HZ, WINDOW_FRAMES, WINDOW_S, V
 from phasorguard.events.model import PATCH_FRAMES, EventModel, Verdicts
 from phasorguard.prepare.usable import usable
 
@@ -15,6 +15,7 @@ STEP_FRAMES = RATE_HZ
 TRACKS = (*KINDS, "other", "tampering")
 """`other` is a class that a fine-tuned model knows, where it sees none of the three kinds."""
 _NEVER = -30.0
+_SAG, _SAG_LOGIT = 0.05, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,26 @@ def scan(
             parts.append(
                 _tracked(model, some[rows], model.judge(chosen[rows], noises[some[rows] - first]))
             )
-    return Scan.joined(parts)
+    found = Scan.joined(parts)
+    sag_s = (first + sags(traces[:, V])) / RATE_HZ
+    holds = np.diff(np.searchsorted(sag_s, found.start_s[:, None] + [0.2, WINDOW_S]))[:, 0] > 0
+    holds &= found.present[:, KINDS.index("frequency")] < 0
+    voltage = found.present[:, KINDS.index("voltage")]
+    voltage[holds] = voltage[holds].clip(min=_SAG_LOGIT)
+    return found
+
+
+def sags(voltage: np.ndarray) -> np.ndarray:
+    """The frames at which a calm voltage (PMUs, frames) falls by 5 % and stays down for four.
+
+    The model doubts a sag that no swing follows, as on a very stiff grid. It is still an event.
+    """
+    pmu, frame = np.nonzero(voltage[:, 9:-3] < (1 - _SAG) * voltage[:, 6:-6])
+    around = voltage[pmu[:, None], frame[:, None] + np.arange(13)]
+    before, during = around[:, :7] / around[:, 6:7], around[:, 9:] / around[:, 6:7]
+    return (
+        np.unique(frame[(np.ptp(before, axis=1) < _SAG / 5) & (during.max(axis=1) < 1 - _SAG)]) + 9
+    )
 
 
 def _tracked(model: EventModel, starts: np.ndarray, found: Verdicts) -> Scan:

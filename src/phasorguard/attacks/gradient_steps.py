@@ -20,7 +20,7 @@ def bim(
     """Each step is `step_share` of the budget: the paper's 0.005 of 0.05. An example leaves the
     batch once a wrong class leads by `confidence`; with infinity, every step is taken."""
     budget, result = problem.budget, torch.zeros_like(problem.x) if start is None else start.clone()
-    active, change = torch.arange(len(result), device=result.device), result
+    active, change = torch.arange(len(result), device=result.device), result.clone()
     for _ in range(steps):
         lead, gradient = problem.slope(change, confidence)
         if not (going := lead < confidence).all():

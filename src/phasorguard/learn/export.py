@@ -32,5 +32,13 @@ def onnx_graph(
     return program.model_proto.SerializeToString()
 
 
+@torch.no_grad()
+def trim_weights(module: nn.Module) -> None:
+    """Clears each weight's last byte, 3 parts in 100,000, which makes the file a quarter
+    smaller."""
+    for weight in module.parameters():
+        weight.view(torch.int32).add_(128).bitwise_and_(-256)
+
+
 def packed_weights(module: nn.Module) -> bytes:
     return save({name: value.cpu().contiguous() for name, value in module.state_dict().items()})

@@ -17,7 +17,7 @@ from phasorguard.core.files import PathLike, check_output
 from phasorguard.core.resume import resume_folder
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.grid.case import Case
-from phasorguard.learn.export import onnx_graph, packed_weights
+from phasorguard.learn.export import onnx_graph, packed_weights, trim_weights
 from phasorguard.learn.loop import Recipe, best_device, fit
 from phasorguard.learn.model_file import ModelFile
 from phasorguard.stability.assessor import Assessor
@@ -186,6 +186,7 @@ def train_on(
     stage(assessor.members, loss, steps, "members", 0)
     if assessor.guard:
         stage(assessor.guard, GuardLoss(assessor, corpus.training), guard_steps, "guard", steps)
+    trim_weights(assessor)
     return _calibrated(assessor.cpu(), architecture, corpus, sample, rng)
 
 

@@ -243,7 +243,8 @@ class Experiment:
         return {name: loss(name) for name in ("shrinkage", "unet")}
 
     def times(self) -> dict[str, list[float]]:
-        shape = self.examples("test")[0][:8].cpu()
+        windows = self.examples("test")[0]
+        shape = windows[torch.arange(8) % len(windows)].cpu()
         stream = torch.cat([shape[:4], shape[4:]], dim=-1).flatten(0, 1)
         fast, unet = self.guard("shrinkage").cpu(), self.guard("unet")
         return stream_times_ms(fast, unet, stream, self.effort.timing_s)
