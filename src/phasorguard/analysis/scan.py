@@ -59,9 +59,17 @@ def window_starts(frames: range, zero: int, last: float) -> np.ndarray:
 
 
 def scan(
-    model: EventModel, traces: np.ndarray, noise: np.ndarray, first: int, starts: np.ndarray
+    model: EventModel,
+    traces: np.ndarray,
+    noise: np.ndarray,
+    first: int,
+    starts: np.ndarray,
+    rate_hz: float,
 ) -> Scan:
-    """Judge the windows at frames `starts`, in traces and noise that begin at frame `first`."""
+    """Judge the windows at frames `starts`, in traces and noise that begin at frame `first`.
+
+    `rate_hz` is the source's.
+    """
     windows, noises = (
         np.moveaxis(sliding_window_view(values, WINDOW_FRAMES, axis=-1), 2, 0)
         for values in (traces, noise)
@@ -75,7 +83,7 @@ def scan(
                 _tracked(model, some[rows], model.judge(chosen[rows], noises[some[rows] - first]))
             )
     found = Scan.joined(parts)
-    sag_s = (first + sags(traces[:, V])) / RATE_HZ
+    sag_s = (first + _sags(traces[:, V], rate_hz)) / RATE_HZ
     holds = np.diff(np.searchsorted(sag_s, found.start_s[:, None] + [0.2, WINDOW_S]))[:, 0] > 0
     holds &= found.present[:, KINDS.index("frequency")] < 0
     voltage = found.present[:, KINDS.index("voltage")]
@@ -83,17 +91,18 @@ def scan(
     return found
 
 
-def sags(voltage: np.ndarray) -> np.ndarray:
-    """The frames at which a calm voltage (PMUs, frames) falls by 5 % and stays down for four.
+def _sags(voltage: np.ndarray, rate_hz: float) -> np.ndarray:
+    """The frames at which a calm voltage (PMUs, frames) falls by 5 %, and stays down for five of
+    the source's frames, which a device's glitch does not.
 
     The model doubts a sag that no swing follows, as on a very stiff grid. It is still an event.
     """
-    pmu, frame = np.nonzero(voltage[:, 9:-3] < (1 - _SAG) * voltage[:, 6:-6])
-    around = voltage[pmu[:, None], frame[:, None] + np.arange(13)]
-    before, during = around[:, :7] / around[:, 6:7], around[:, 9:] / around[:, 6:7]
-    return (
-        np.unique(frame[(np.ptp(before, axis=1) < _SAG / 5) & (during.max(axis=1) < 1 - _SAG)]) + 9
-    )
+    calm, fallen, held = 7, 9, round(5 * max(RATE_HZ / rate_hz, 1))
+    spans = sliding_window_view(voltage, fallen + held, axis=1)
+    pmu, frame = np.nonzero(spans[..., fallen] < (1 - _SAG) * spans[..., calm - 1])
+    around = spans[pmu, frame] / spans[pmu, frame, calm - 1, None]
+    was_calm = np.ptp(around[:, :calm], axis=1) < _SAG / 5
+    return np.unique(frame[was_calm & (around[:, fallen:].max(axis=1) < 1 - _SAG)]) + fallen
 
 
 def _tracked(model: EventModel, starts: np.ndarray, found: Verdicts) -> Scan:
