@@ -89,3 +89,10 @@ def test_another_folder_is_never_replaced(tmp_path):
     with pytest.raises(pg.InputError, match="not a data set"):
         pg.simulate_events(tmp_path, 1)
     assert (tmp_path / "mine.txt").read_text() == "keep"
+
+
+def test_an_events_reach_is_counted_at_each_pmu():
+    time_s, traces = np.arange(0, 24, 0.1), np.ones((3, 4, 240))
+    traces[:, 2, 50:] += np.array([0.02, -0.004, 0.001])[:, None]
+    found = Effect.of(Cause("voltage", 4.95, None), time_s, traces, np.full((3, 4), 1e-3))
+    assert found.reach(0) == pytest.approx((2, 0.02, 0))

@@ -24,7 +24,7 @@ def test_a_killed_reproduction_resumes_and_fills_every_cell(tmp_path, monkeypatc
     monkeypatch.setattr(reproduce, "QUICK", experiment.Effort(4, (3, 3, 3, 3), 2, 4, 2, 1, 1e-9))
     monkeypatch.setattr(timing, "AUTHORS_WIDTH", 4)
     for name, grid in search.GRIDS.items():
-        monkeypatch.setitem(search.GRIDS, name, grid[:: len(grid) // 2])
+        monkeypatch.setitem(search.GRIDS, name, [grid[0], grid[-1]])
 
     def killed(done, _):
         if done == 2:
