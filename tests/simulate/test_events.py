@@ -12,9 +12,8 @@ TIME_S = np.arange(1200) / 30
 
 
 def effect(kind, change, ambient_hz=0.002, **cause):
-    return Effect(
-        Cause(kind, 15.0, lambda _: [], **cause), TIME_S, change[None] * (TIME_S >= 15), ambient_hz
-    )
+    cause = Cause(kind, 15.0, lambda _: [], **cause)
+    return Effect(cause, TIME_S, change[None] * (TIME_S >= 15), ambient_hz, None, None)
 
 
 def test_a_step_belongs_to_the_windows_that_hold_its_onset():
