@@ -30,9 +30,9 @@ def _example(stages: dict[str, Any]) -> Figure:
             axes.set_prop_cycle(color=TRACE_COLOURS)
             axes.plot(np.arange(WINDOW_FRAMES) / RATE_HZ, traces, linewidth=0.6)
         column[0].set_title(f"{name}: called {stage['called']}")
-        column[-1].set_xlabel("Seconds (3 of 41 PMUs)")
+        column[-1].set_xlabel("Seconds (3 PMUs, standardised)")
     for axes, channel in zip(grid[:, 0], CHANNELS, strict=True):
-        axes.set_ylabel(f"{channel}, standardised")
+        axes.set_ylabel(channel)
     return figure
 
 
