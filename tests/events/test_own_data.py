@@ -22,6 +22,7 @@ def test_the_how_to_from_exports_and_a_log_to_an_audited_model(
     make_recording, tmp_path, monkeypatch, command
 ):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("secrets.randbits", lambda _: 0)
     monkeypatch.setattr(train, "_FINE_TUNING_STEPS", 40)
     monkeypatch.setattr(run, "QUICK", Effort(12, 2, 1, 4, 2, 1, 8, 2))
     log = ["Time;Type"]
