@@ -98,6 +98,11 @@ class Recording:
         flagged = None if self.flagged is None else self.flagged[rows]
         return replace(self, time_s=self.time_s[rows], values=self.values[rows], flagged=flagged)
 
+    def since(self, start_s: float) -> "Recording":
+        """The rows from this time on, and always the last."""
+        first = min(np.searchsorted(self.time_s, start_s), len(self.time_s) - 1)
+        return self.rows(slice(first, None))
+
     def outline(self) -> "Recording":
         """Two frames that keep the span, and which channels ever report."""
         highest = np.fmax.reduce(self.values, axis=0)

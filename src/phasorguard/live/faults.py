@@ -23,9 +23,7 @@ class FaultWatcher:
         """Verdicts as soon as the frames that they need are in. Raises if the grid is another."""
         recent = Recording.joined([self._recent, piece]) if self._recent else piece
         now_s, due_s = recent.time_s[-1], LONGEST_FAULT_S + 3 * LATEST_FRAME_S
-        self._recent = recent.rows(
-            slice(np.searchsorted(recent.time_s, now_s - due_s - _LEAD_S), None)
-        )
+        self._recent = recent.since(now_s - due_s - _LEAD_S)
         onsets_s = fault_onsets(recent, self._buses)
         verdicts = []
         if any(onset_s > self._last_s + SETTLING_S for onset_s in onsets_s):

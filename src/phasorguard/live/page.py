@@ -1,6 +1,5 @@
 """The monitor's web server: the live page, /healthz and Prometheus /metrics."""
 
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from phasorguard.core.errors import InputError
+from phasorguard.live.listen import listener
 from phasorguard.live.view import View
 
 USUAL_PORT, MOST_CONNECTIONS = 8118, 64
@@ -88,15 +88,6 @@ def application(view: View, hosts: list[str]) -> Starlette:
         # Otherwise any web site could read the page, by pointing its own name at this machine.
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
     )
-
-
-def listener(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port))
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"cannot listen on {host}:{port} ({error}): choose another port"
-        ) from error
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from phasorguard.io.c37118.frames import (
     kind_of,
 )
 from phasorguard.io.c37118.terminals import configuration_of, data_of
+from phasorguard.live.listen import listener
 
 MOST_CLIENTS, STALLED_S = 32, 30
 _FILLED_GAP_S = 60
@@ -119,16 +120,7 @@ class _Server:
     def __init__(self, configuration: Configuration, host: str, port: int, udp: bool) -> None:
         self.configuration, self.udp = configuration, udp
         self.peers: dict[Any, _Peer] = {}
-        try:
-            self.door = (
-                socket.socket(type=socket.SOCK_DGRAM) if udp else socket.create_server((host, port))
-            )
-            if udp:
-                self.door.bind((host, port))
-        except (OSError, OverflowError) as error:
-            raise InputError(
-                f"cannot listen on {host}:{port} ({error}): choose another port"
-            ) from error
+        self.door = listener(host, port, udp)
 
     @property
     def listeners(self) -> list[Any]:

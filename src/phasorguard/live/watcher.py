@@ -76,10 +76,8 @@ class Watcher:
                 updates += self._settle(self.end + WINDOW_FRAMES, np.inf)
                 self._settled = self._next_window = start - WINDOW_FRAMES
             self._pieces.append(part)
-            self._head = _since(
-                Recording.joined([self._head, part]) if self._head else part,
-                part.time_s[-1] - _HEAD_S,
-            )
+            head = Recording.joined([self._head, part]) if self._head else part
+            self._head = head.since(part.time_s[-1] - _HEAD_S)
             self.end = frame_count(part)
         return updates
 
@@ -96,7 +94,7 @@ class Watcher:
         frames = range(self._next_window, max(until - WINDOW_FRAMES + 1, self._next_window))
         windows = self._judge(window_starts(frames, frame_zero(self.outline), last_window))
         self._settled, self._next_window = until, frames.stop
-        self._pieces = [_since(self._pieces[0], min(until, self.end - 1) / RATE_HZ - MARGIN_S)]
+        self._pieces = [self._pieces[0].since(min(until, self.end - 1) / RATE_HZ - MARGIN_S)]
         horizon_s = frames.stop / RATE_HZ if last_window == np.inf else np.inf
         updates = [
             one for found in self.tracker.add(windows, horizon_s) for one in self._end(found)
@@ -195,8 +193,3 @@ class Watcher:
             *updates,
             Update("ended", alarm, whole if np.isfinite(whole.traces[..., 0]).any() else None),
         ]
-
-
-def _since(recording: Recording, start_s: float) -> Recording:
-    first = min(np.searchsorted(recording.time_s, start_s), len(recording.time_s) - 1)
-    return recording.rows(slice(first, None))

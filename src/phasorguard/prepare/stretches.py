@@ -59,8 +59,7 @@ def chunks(pieces: Iterable[Recording]) -> Iterator[Chunk]:
                 break
             yield Chunk(frames, held.rows(slice(*np.searchsorted(held.time_s, edges_s))), total)
             first = (number + 1) * size - zero
-        kept = min(np.searchsorted(held.time_s, first / RATE_HZ - MARGIN_S), len(held.time_s) - 1)
-        held = held.rows(slice(kept, None))
+        held = held.since(first / RATE_HZ - MARGIN_S)
 
 
 def stretch(recording: Recording, frames: range, counted: range | None = None) -> Stretch:
