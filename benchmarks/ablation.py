@@ -15,11 +15,11 @@ import torch
 from phasorguard.auditing.attacker import Attacker
 from phasorguard.auditing.subject import OwnModel
 from phasorguard.core.windows import CLASSES
-from phasorguard.events import fitting
-from phasorguard.events.batches import TrainingWindows
 from phasorguard.events.guard import Guard
-from phasorguard.events.threats import PAPER_BUDGET, deviation
-from phasorguard.events.train import Design, as_model
+from phasorguard.events.training import fitting
+from phasorguard.events.training.batches import TrainingWindows
+from phasorguard.events.training.threats import PAPER_BUDGET, deviation
+from phasorguard.events.training.train import Design, as_model
 from phasorguard.io.dataset import read_blocks
 
 SHARED_STEPS, OWN_STEPS = 500, 300

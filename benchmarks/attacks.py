@@ -20,12 +20,12 @@ from art.estimators.classification import PyTorchClassifier
 
 import phasorguard as pg
 from phasorguard.core.windows import CLASSES
-from phasorguard.events.batches import TrainingWindows
-from phasorguard.events.fitting import fit_resnet
 from phasorguard.events.guard import Guard
 from phasorguard.events.scaling import standardise
-from phasorguard.events.train import Design
-from phasorguard.studies.purification.data import paper_windows
+from phasorguard.events.training.batches import TrainingWindows
+from phasorguard.events.training.fitting import fit_resnet
+from phasorguard.events.training.train import Design
+from phasorguard.papers.purification.data import paper_windows
 
 # torchattacks imports this for attacks on images, which are not used here.
 for name in ("torchvision", "torchvision.transforms", "torchvision.transforms.functional"):

@@ -8,7 +8,7 @@ import json
 import sys
 
 import phasorguard as pg
-from phasorguard.events.score import score
+from phasorguard.events.training.score import score
 from phasorguard.io.dataset import read_blocks
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import phasorguard as pg
 from phasorguard.core.windows import KINDS
 from phasorguard.core.workers import ordered_map
-from phasorguard.events.score import SIZE_EDGES
+from phasorguard.events.training.score import SIZE_EDGES
 from phasorguard.simulate.events.chance import pick
 from phasorguard.simulate.events.grids import random_grid
 from phasorguard.simulate.events.scenes import event_scenes, integrate, quiet_scene, record

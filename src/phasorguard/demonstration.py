@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from phasorguard.analysis.analyze import analyze
-from phasorguard.analysis.assess import assess
-from phasorguard.analysis.findings import Findings
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
+from phasorguard.detect.analyze import analyze
+from phasorguard.detect.findings import Findings
 from phasorguard.grid.bundled import bundled_case
 from phasorguard.grid.typical import with_random_dynamics
 from phasorguard.io.read import read
@@ -34,6 +33,7 @@ from phasorguard.simulate.scenario import (
     LoadStep,
     Scenario,
 )
+from phasorguard.verdicts.assess import assess
 
 SECONDS = 180
 STORY: list[Disturbance] = [

@@ -12,7 +12,7 @@ from phasorguard.auditing.attacker import Attacker, insiders
 from phasorguard.auditing.subject import OwnModel, UserModel
 from phasorguard.auditing.trials import Effort
 from phasorguard.events.pooling import corroborated
-from phasorguard.events.threats import deviation
+from phasorguard.events.training.threats import deviation
 from phasorguard.learn.scores import share
 from phasorguard.purify.baselines import BASELINES
 from phasorguard.stability.phasor_error import PhasorError

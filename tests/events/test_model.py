@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import phasorguard as pg
-from phasorguard.events.score import score
+from phasorguard.events.training.score import score
 from phasorguard.io.dataset import read_blocks
 
 

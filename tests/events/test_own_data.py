@@ -11,8 +11,8 @@ import torch
 import phasorguard as pg
 from phasorguard.auditing import run
 from phasorguard.auditing.trials import Effort
-from phasorguard.events import train
 from phasorguard.events.resnet import InformationCritic, ResNet50, fiedler_order
+from phasorguard.events.training import train
 
 HOW_TO = Path(__file__).parents[2] / "docs/own-data.md"
 START = datetime(2024, 3, 31, 10)

@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 from sklearn.decomposition import TruncatedSVD
 
 import phasorguard as pg
-from phasorguard.analysis.purified import METHODS
+from phasorguard.detect.purified import METHODS
 from phasorguard.io.write import write_recording
 from phasorguard.purify import baselines
 

@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate
 from phasorguard.attacks.run import attack
 from phasorguard.auditing.subject import Answers, Subject
 from phasorguard.core.windows import WINDOW_FRAMES, F
-from phasorguard.events.threats import deviation, physical
+from phasorguard.events.training.threats import deviation, physical
 
 _TRACES_PER_CALL = 700
 _CONFIDENCE = 1.0

@@ -9,7 +9,7 @@ from phasorguard.auditing.faults import FAULTS
 from phasorguard.auditing.summary import checks_of
 from phasorguard.auditing.trials import BUDGETS, PAPER_ATTACKS, Arrays, Effort, held_pmus
 from phasorguard.core.windows import Windows
-from phasorguard.events.threats import PAPER_BUDGET, PHYSICAL_TVE
+from phasorguard.events.training.threats import PAPER_BUDGET, PHYSICAL_TVE
 from phasorguard.learn.scores import macro_f1, share
 
 RADII = (0.0, 0.5, 1.0, 1.5)

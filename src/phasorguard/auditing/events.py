@@ -20,12 +20,12 @@ from phasorguard.core.files import PathLike
 from phasorguard.core.resume import kept_arrays
 from phasorguard.core.windows import P, V, Windows, concatenated
 from phasorguard.core.workers import Progress, ordered_map
-from phasorguard.events.batches import TrainingWindows
-from phasorguard.events.fitting import fit_pooled
 from phasorguard.events.guard import Guard
 from phasorguard.events.model import EventModel
-from phasorguard.events.threats import deviation
-from phasorguard.events.train import Design
+from phasorguard.events.training.batches import TrainingWindows
+from phasorguard.events.training.fitting import fit_pooled
+from phasorguard.events.training.threats import deviation
+from phasorguard.events.training.train import Design
 from phasorguard.io.dataset import most_pmus, read_blocks
 
 _SURROGATE_BLOCKS = 60

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES
-from phasorguard.events.threats import deviation
+from phasorguard.events.training.threats import deviation
 
 _SHARE = 0.3
 

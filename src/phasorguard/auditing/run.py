@@ -21,10 +21,10 @@ from phasorguard.auditing.trials import QUICK, Effort
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.resume import resume_folder
-from phasorguard.core.windows import CLASSES, Windows
+from phasorguard.core.windows import CLASSES, Windows, check_windows
 from phasorguard.core.workers import Progress, no_progress
-from phasorguard.events.model import EventModel, check_windows
-from phasorguard.events.own_windows import unsimulated
+from phasorguard.events.model import EventModel
+from phasorguard.events.training.own_windows import unsimulated
 from phasorguard.io.dataset import read_labels, write_dataset
 from phasorguard.io.formats import TableLike
 from phasorguard.models import load_model

@@ -19,7 +19,7 @@ from phasorguard.events.guard import Guard
 from phasorguard.events.model import EventModel
 from phasorguard.events.network import Evidence
 from phasorguard.events.scaling import standardise
-from phasorguard.events.threats import deviation
+from phasorguard.events.training.threats import deviation
 from phasorguard.prepare.clean import drop_spikes
 from phasorguard.purify.baselines import BASELINES
 

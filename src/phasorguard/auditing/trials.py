@@ -14,7 +14,13 @@ from phasorguard.auditing.certify import certify
 from phasorguard.auditing.faults import FAULTS
 from phasorguard.auditing.subject import Subject
 from phasorguard.core.windows import Windows
-from phasorguard.events.threats import PAPER_BUDGET, PHYSICAL_TVE, deviation, findable, physical
+from phasorguard.events.training.threats import (
+    PAPER_BUDGET,
+    PHYSICAL_TVE,
+    deviation,
+    findable,
+    physical,
+)
 
 PAPER_ATTACKS = {"fgsm": "FGSM", "bim": "BIM", "pgd": "PGD", "deepfool": "DeepFool", "cw": "C&W"}
 BUDGETS = (0.02, PAPER_BUDGET, 0.1, 0.2, 0.5, 1.0, 4.0)

@@ -23,7 +23,7 @@ from phasorguard.core.files import check_output
 from phasorguard.core.seeds import choose_seed
 
 if TYPE_CHECKING:
-    from phasorguard.analysis.findings import Findings
+    from phasorguard.detect.findings import Findings
 
 Files = Annotated[
     list[Path],
@@ -185,7 +185,7 @@ def purify(
 ) -> None:
     """Write a recording's P, Q, voltage and frequency after one of the five purifiers."""
     require_extra("train", "Purifying to a file")
-    from phasorguard.analysis.purified import prepared_recording
+    from phasorguard.detect.purified import prepared_recording
     from phasorguard.io.read import files_of
     from phasorguard.io.write import RECORDING_ENDINGS, write_recording
     from phasorguard.io.write_table import check_table_name

@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from phasorguard.core.errors import InputError
+
 RATE_HZ = 30
 WINDOW_S = 12
 WINDOW_FRAMES = RATE_HZ * WINDOW_S
+PATCH_FRAMES = 12
+"""The classifier places an onset to within one patch."""
 CHANNELS = ("P", "Q", "V", "F")
 P, Q, V, F = range(len(CHANNELS))
 
@@ -65,6 +69,17 @@ class Windows:
         onsets = zip(KINDS, columns.pop("onset_s").T, strict=True)
         columns |= {f"{kind}_onset_s": onset_s for kind, onset_s in onsets}
         return pl.DataFrame({"class": np.array(self.classes)[self.y]} | columns, nan_to_null=True)
+
+
+def check_windows(shape: tuple[int, ...], architecture: dict[str, Any] | None = None) -> None:
+    if len(shape) != 4 or (shape[1], shape[3]) != (WINDOW_FRAMES, len(CHANNELS)) or 0 in shape:
+        raise InputError(
+            f"the windows have shape {shape}: give (windows, {WINDOW_FRAMES}, PMUs, "
+            f"{len(CHANNELS)})"
+        )
+    order = architecture and architecture["classifier"].get("order")
+    if order and len(order) != shape[2]:
+        raise InputError(f"the windows have {shape[2]} PMUs: this ResNet needs its {len(order)}")
 
 
 def concatenated(parts: list[Windows]) -> Windows:

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from phasorguard.events.model import check_windows
+from phasorguard.core.windows import check_windows
 from phasorguard.events.network import EventClassifier
 from phasorguard.events.resnet import ResNet50
 from phasorguard.events.scaling import standardise

@@ -1,22 +1,20 @@
 """A trained event model, run on ONNX Runtime."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phasorguard.core.errors import InputError, require_extra
+from phasorguard.core.errors import require_extra
 from phasorguard.core.files import PathLike
 from phasorguard.core.seeds import choose_seed
-from phasorguard.core.windows import CHANNELS, WINDOW_FRAMES
+from phasorguard.core.windows import check_windows
 from phasorguard.learn.model_file import ModelFile, open_model_file
 from phasorguard.prepare.usable import usable
 
 if TYPE_CHECKING:
     from phasorguard.events.guard import Guard
 
-PATCH_FRAMES = 12
-"""The classifier places an onset to within one patch."""
 _PMUS_PER_CALL = 96
 """Small calls keep the intermediate values in the processor's cache."""
 
@@ -37,17 +35,6 @@ class Verdicts:
 
 
 OUTPUTS = tuple(field.name for field in fields(Verdicts))
-
-
-def check_windows(shape: tuple[int, ...], architecture: dict[str, Any] | None = None) -> None:
-    if len(shape) != 4 or (shape[1], shape[3]) != (WINDOW_FRAMES, len(CHANNELS)) or 0 in shape:
-        raise InputError(
-            f"the windows have shape {shape}: give (windows, {WINDOW_FRAMES}, PMUs, "
-            f"{len(CHANNELS)})"
-        )
-    order = architecture and architecture["classifier"].get("order")
-    if order and len(order) != shape[2]:
-        raise InputError(f"the windows have {shape[2]} PMUs: this ResNet needs its {len(order)}")
 
 
 class EventModel:

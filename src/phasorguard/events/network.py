@@ -12,8 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad, softplus
 
-from phasorguard.core.windows import CHANNELS, CLASSES, KINDS, PRECEDENCE, WINDOW_FRAMES
-from phasorguard.events.model import PATCH_FRAMES
+from phasorguard.core.windows import (
+    CHANNELS,
+    CLASSES,
+    KINDS,
+    PATCH_FRAMES,
+    PRECEDENCE,
+    WINDOW_FRAMES,
+)
 from phasorguard.events.pooling import corroborated, mean_and_max
 
 SPECTRUM_BINS = 72

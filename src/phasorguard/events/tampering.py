@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from phasorguard.core.windows import CHANNELS, KINDS, F
-from phasorguard.events.model import PATCH_FRAMES
+from phasorguard.core.windows import CHANNELS, KINDS, PATCH_FRAMES, F
 from phasorguard.events.pooling import ABSENT, median
 
 _FEATURES = 6 * len(CHANNELS) + 2 * len(KINDS) + 4

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from phasorguard.analysis.assess import assess
-from phasorguard.analysis.faults import SETTLING_S, fault_onsets
 from phasorguard.core.recording import Recording
 from phasorguard.stability.columns import buses_of
 from phasorguard.stability.frames import LATEST_FRAME_S, LONGEST_FAULT_S
 from phasorguard.stability.model import StabilityModel
+from phasorguard.verdicts.assess import assess
+from phasorguard.verdicts.fault_inputs import SETTLING_S, fault_onsets
 
 _LEAD_S = 1.0
 

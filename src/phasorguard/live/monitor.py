@@ -8,10 +8,10 @@ from functools import partial
 from queue import Empty, Full, Queue
 from threading import Event, Thread
 
-from phasorguard.analysis.analyze import event_model
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.seeds import choose_seed
+from phasorguard.detect.analyze import event_model
 from phasorguard.events.model import EventModel
 from phasorguard.io.c37118.decoder import Block
 from phasorguard.live.client import SILENCE_S, Address, Client

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from phasorguard.analysis.panels import moving_most, panels_of
-from phasorguard.analysis.traces import median
 from phasorguard.core.recording import Recording
+from phasorguard.core.traces import median
 from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES
+from phasorguard.detect.panels import moving_most, panels_of
 from phasorguard.io.read import read
 from phasorguard.live.client import Client
 from phasorguard.live.station import Station

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasorguard.analysis.detect import SEPARATION_S, Detection
-from phasorguard.analysis.episodes import measure
-from phasorguard.analysis.history import History
-from phasorguard.analysis.overview import waveform
-from phasorguard.analysis.scan import TRACKS, Scan, scan, window_starts
-from phasorguard.analysis.tracker import Tracker
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES
+from phasorguard.detect.detect import SEPARATION_S, Detection
+from phasorguard.detect.episodes import measure
+from phasorguard.detect.history import History
+from phasorguard.detect.overview import waveform
+from phasorguard.detect.scan import TRACKS, Scan, scan, window_starts
+from phasorguard.detect.tracker import Tracker
 from phasorguard.events.model import EventModel
 from phasorguard.prepare.stretches import MARGIN_S, Stretch, frame_count, frame_zero, stretch
 from phasorguard.purify.noise import keyed_noise

@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from phasorguard.analysis.findings import Findings
-from phasorguard.analysis.overview import LONGEST_DETAIL_S
-from phasorguard.analysis.panels import moving_most, panels_of
-from phasorguard.analysis.traces import median
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import QUANTITIES, Recording
+from phasorguard.core.traces import median
 from phasorguard.core.windows import KINDS
+from phasorguard.detect.findings import Findings
+from phasorguard.detect.overview import LONGEST_DETAIL_S
+from phasorguard.detect.panels import moving_most, panels_of
 from phasorguard.prepare.stretches import Stretch
 from phasorguard.report.figures import KIND_COLOURS, MUTED, TRACE_COLOURS, styled
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader
 
-from phasorguard.analysis.findings import Findings
 from phasorguard.core.files import PathLike, atomic, check_output
+from phasorguard.detect.findings import Findings
 from phasorguard.report.event_plots import plot_finding, plot_overview
 from phasorguard.report.figures import KIND_COLOURS, inline_svg
 

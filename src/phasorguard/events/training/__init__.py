@@ -1,0 +1,1 @@
+"""Training data for event models, their training, and their scores."""
