@@ -22,7 +22,7 @@ def assert_same(found, expected, tolerance=1e-9):
     assert (found.rate_hz, found.timestamp()) == (expected.rate_hz, expected.timestamp())
     np.testing.assert_allclose(found.time_s, expected.time_s, atol=1e-9)
     np.testing.assert_allclose(found.values, expected.values, atol=tolerance)
-    np.testing.assert_array_equal(found.valid, expected.valid)
+    np.testing.assert_array_equal(found.status, expected.status)
 
 
 def part_of(recording, rows):
@@ -39,6 +39,7 @@ def test_each_format_round_trips(make_recording, tmp_path, ending, dated):
         4, origin_s=1.7e9 * dated + 0.1, dated=dated, flagged=np.eye(120, 3, dtype=bool)
     )
     recording = replace(recording, time_s=recording.time_s + 7 * (recording.time_s >= 2))
+    recording = replace(recording, unsynchronised=np.eye(120, 3, -1, dtype=bool))
     recording.values[50:60, 1] = np.nan
     pg.write_recording(recording, tmp_path / f"a{ending}")
     assert_same(pg.read(tmp_path / f"a{ending}"), recording, 2e-5 if ending == ".cfg" else 1e-9)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from phasorguard.core.errors import InputError
-from phasorguard.core.recording import QUANTITIES, STATUS_ERROR_BITS, Recording
+from phasorguard.core.recording import QUANTITIES, Recording, status_marks
 from phasorguard.io.phases import positive_sequence
 from phasorguard.io.series import Channels, Series
 from phasorguard.io.units import in_known_unit, infer_angle_unit
@@ -41,12 +41,12 @@ def assemble(channels: Channels, nominal_hz: float | None = None, angles: str = 
             "name columns like 'Bus 7 voltage magnitude [kV]' or 'Bus 7 frequency'"
         )
     values = np.empty((len(quantities), len(pmus), len(times)))
-    flagged = np.zeros(values.shape[1:], bool)
+    status = np.zeros(values.shape[1:], np.uint16)
     for k, own in enumerate(pmus.values()):
         for row, quantity in zip(values[:, k], quantities, strict=True):
             row[:] = own[quantity].values if quantity in own else np.nan
         if "status" in own:
-            flagged[k] = np.nan_to_num(own["status"].values).astype(np.int64) & STATUS_ERROR_BITS
+            status[k] = np.nan_to_num(own["status"].values, posinf=0, neginf=0) % 2**16
     return Recording(
         time_s=np.rint((times - times[0]) * rate_hz) / rate_hz,
         pmus=tuple(pmus),
@@ -57,11 +57,11 @@ def assemble(channels: Channels, nominal_hz: float | None = None, angles: str = 
         units={
             (pmu, q): one.unit for pmu, own in pmus.items() for q, one in own.items() if one.unit
         },
-        flagged=flagged.T if flagged.any() else None,
         origin_s=float(times[0]),
         dated=channels.dated,
         source=source,
         columns=channels.columns,
+        **status_marks(status.T),
     )
 
 

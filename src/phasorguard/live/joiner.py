@@ -7,8 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phasorguard.core.recording import DATED_FROM_S, Recording
-from phasorguard.io.c37118.data import SYNC_LOST
+from phasorguard.core.recording import (
+    DATED_FROM_S,
+    STATUS_ERROR_BITS,
+    STATUS_SYNC_LOST,
+    Recording,
+    status_marks,
+)
 from phasorguard.io.c37118.decoder import Block, Layout
 
 JUMP_S = 5.0
@@ -21,7 +26,7 @@ _JUMP_FRAMES, _MOST_HELD_BLOCKS = 5, 2000
 class _Rows(NamedTuple):
     seconds: np.ndarray
     values: np.ndarray
-    flagged: np.ndarray
+    status: np.ndarray
 
     def at(self, rows: np.ndarray | slice) -> "_Rows":
         return _Rows(*(part[rows] for part in self))
@@ -66,11 +71,11 @@ class Joiner:
             source = self._sources[key] = _Source(layout, now)
         source.layout, source.heard_at = layout, now
         self._first_heard_at = min(self._first_heard_at, now)
-        rate_hz = layout.codec.configuration.rate_hz
+        rate_hz = max(layout.codec.configuration.rate_hz, 1)
         seconds = np.rint((data.second + data.fraction_s) * rate_hz) / rate_hz
         rows = _Rows(seconds, *layout.terminals.values(data))
-        self.counts["absent_pmu_frames"] += int(rows.flagged.sum())
-        self.counts["unsynchronised_pmu_frames"] += _count(data.status & SYNC_LOST)
+        self.counts["absent_pmu_frames"] += _count(rows.status & STATUS_ERROR_BITS)
+        self.counts["unsynchronised_pmu_frames"] += _count(data.status & STATUS_SYNC_LOST)
         edges = [0, *(np.flatnonzero(np.abs(np.diff(seconds)) > JUMP_S) + 1), len(seconds)]
         for first, stop in pairwise(edges):
             self._take(source, rows.at(slice(first, stop)), now)
@@ -166,13 +171,15 @@ class Joiner:
         }
         frames, first = np.unique(np.concatenate(list(own.values()))), 0
         values = np.full((*outline.values.shape[:0:-1], len(frames)), np.nan).T
-        flagged = np.zeros(values.shape[:2], bool)
+        status = np.zeros(values.shape[:2], np.uint16)
         for key, source in sorted(self._sources.items()):
             pmus = slice(first, first := first + len(source.layout.terminals.pmus))
             if key in parts:
-                rows, (_, some, rejected) = np.searchsorted(frames, own[key]), parts[key]
-                values[rows, pmus, : some.shape[2]], flagged[rows, pmus] = some, rejected
-        return replace(outline, time_s=frames / outline.rate_hz, values=values, flagged=flagged)
+                rows, (_, some, words) = np.searchsorted(frames, own[key]), parts[key]
+                values[rows, pmus, : some.shape[2]], status[rows, pmus] = some, words
+        return replace(
+            outline, time_s=frames / outline.rate_hz, values=values, **status_marks(status)
+        )
 
     def _laid_out(self, origin_s: float) -> Recording:
         layouts = [source.layout for _, source in sorted(self._sources.items())]

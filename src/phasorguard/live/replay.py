@@ -80,12 +80,13 @@ def _timeline(
     rng: np.random.Generator,
 ) -> Iterator[tuple[float, bytes]]:
     """When to send each frame. A short gap is sent as absent data, and a long one is skipped."""
-    rate, codec = configuration.rate, DataCodec(configuration)
+    rate, codec = configuration.rate_hz, DataCodec(configuration)
     own = np.unique(np.rint(recording.time_s * rate).astype(np.int64))
-    runs = np.split(own, np.flatnonzero(np.diff(own) > _FILLED_GAP_S * rate) + 1)
+    runs = np.split(own, np.flatnonzero(np.diff(own) > max(_FILLED_GAP_S * rate, 1)) + 1)
     frames, sent = np.concatenate([np.arange(run[0], run[-1] + 1) for run in runs]), 0
     for lap in count() if loop else [0]:
-        first = round(origin_s * rate) + lap * (int(frames[-1]) + 1)
+        # Slow frames fall on any whole second, and not only on multiples of their interval.
+        first = round(origin_s * max(rate, 1)) * min(rate, 1) + lap * (int(frames[-1]) + 1)
         for some in np.array_split(frames, len(frames) // _BATCH_FRAMES + 1):
             encoded = codec.encode(data_of(recording, some, first))
             at_s = (sent + np.arange(len(some))) / rate + delay_s * rng.random(len(some))

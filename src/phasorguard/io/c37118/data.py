@@ -14,7 +14,7 @@ from phasorguard.io.c37118.configuration import (
 )
 from phasorguard.io.c37118.frames import ENVELOPE, checked
 
-ABSENT, SYNC_LOST, CONFIGURATION_CHANGE = 0x8000, 0x2000, 0x0400
+ABSENT, CONFIGURATION_CHANGE = 0x8000, 0x0400
 _FLOAT, _SIGNED, _UNSIGNED = range(3)
 _FIELDS = ("magnitude", "angle_deg", "frequency_hz", "rocof_hz_per_s", "analog")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from phasorguard.core.errors import InputError
-from phasorguard.core.recording import DATED_FROM_S, FIXED_UNITS, QUANTITIES, STATUS_ERROR_BITS
+from phasorguard.core.recording import DATED_FROM_S, FIXED_UNITS, QUANTITIES
 from phasorguard.io.c37118.data import Data
 from phasorguard.io.c37118.decoder import Decoder, Layout
 from phasorguard.io.merge import merge
@@ -35,7 +35,7 @@ def _channels(source: str, layout: Layout, parts: list[Data]) -> Channels:
     data = Data(*map(np.concatenate, zip(*parts, strict=True)))
     terminals, rate_hz = layout.terminals, layout.codec.configuration.rate_hz
     frames, rows = np.unique(np.rint((data.second + data.fraction_s) * rate_hz), return_index=True)
-    values, flagged = (part[rows] for part in terminals.values(data))
+    values, status = (part[rows] for part in terminals.values(data))
     series, nominal_hz = [], layout.codec.configuration.stations[0].nominal_hz
     for k, pmu in enumerate(terminals.pmus):
         for own, name in zip(values[:, k].T, terminals.quantities, strict=True):
@@ -44,9 +44,7 @@ def _channels(source: str, layout: Layout, parts: list[Data]) -> Channels:
             unit = FIXED_UNITS.get(name) or terminals.units.get((pmu, name), "")
             if unit or not np.isnan(own).all():
                 series.append(Series(pmu, name, unit, "", own, f"{source}, {pmu}"))
-        series.append(
-            Series(pmu, "status", "", "", 1.0 * STATUS_ERROR_BITS * flagged[:, k], source)
-        )
+        series.append(Series(pmu, "status", "", "", 1.0 * status[:, k], source))
     columns = tuple((one.pmu, QUANTITIES.get(one.quantity, one.quantity)) for one in series)
     return Channels(
         source, frames / rate_hz, rate_hz, bool(data.second[0] > DATED_FROM_S), series, columns

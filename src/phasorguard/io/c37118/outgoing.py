@@ -3,7 +3,7 @@
 import numpy as np
 
 from phasorguard.core.errors import InputError
-from phasorguard.core.recording import STATUS_ERROR_BITS, Recording
+from phasorguard.core.recording import Recording
 from phasorguard.io.c37118.configuration import Analog, Configuration, Phasor, Station
 from phasorguard.io.c37118.data import ABSENT, Data
 from phasorguard.io.c37118.terminals import volts_per_unit
@@ -11,10 +11,6 @@ from phasorguard.io.c37118.terminals import volts_per_unit
 
 def configuration_of(recording: Recording, stream: int = 1) -> Configuration:
     """A station for each PMU, in floats."""
-    if recording.rate_hz % 1 or recording.rate_hz >= 2**15:
-        raise InputError(
-            f"{recording.source} has {recording.rate_hz:g} frames/s: a stream needs a whole number"
-        )
 
     def label(pmu: str, quantity: str) -> str:
         unit = recording.units.get((pmu, quantity), "-")
@@ -31,7 +27,18 @@ def configuration_of(recording: Recording, stream: int = 1) -> Configuration:
         )
         for k, pmu in enumerate(recording.pmus)
     )
-    return Configuration(stream, tuple(stations), int(recording.rate_hz))
+    return Configuration(stream, tuple(stations), _data_rate(recording))
+
+
+def _data_rate(recording: Recording) -> int:
+    """Frames a second or, if negative, seconds a frame."""
+    rate = recording.rate_hz if recording.rate_hz >= 1 else -1 / recording.rate_hz
+    if abs(rate - round(rate)) > 1e-6 or abs(rate) >= 2**15:
+        raise InputError(
+            f"{recording.source} has {recording.rate_hz:g} frames/s: a stream needs a whole number "
+            "of frames a second, or of seconds a frame"
+        )
+    return round(rate)
 
 
 def _sent(recording: Recording) -> tuple[list[str], list[str]]:
@@ -41,10 +48,10 @@ def _sent(recording: Recording) -> tuple[list[str], list[str]]:
     ]
 
 
-def data_of(recording: Recording, frames: np.ndarray, first_frame: int) -> Data:
+def data_of(recording: Recording, frames: np.ndarray, first_frame: float) -> Data:
     """These frames of the recording, whose first is `first_frame` since 1970. Those that it lacks
     are marked absent, as a concentrator marks them."""
-    rate, (phasors, powers) = int(recording.rate_hz), _sent(recording)
+    rate, (phasors, powers) = recording.rate_hz, _sent(recording)
     rows = (np.searchsorted(recording.time_s, (frames + 0.5) / rate) - 1).clip(0)
     there = (np.rint(recording.time_s[rows] * rate) == frames)[:, None]
 
@@ -56,17 +63,15 @@ def data_of(recording: Recording, frames: np.ndarray, first_frame: int) -> Data:
                 values[..., k] = np.where(there, recording[name][rows] * factor, np.nan)
         return values.reshape(len(frames), -1)
 
-    flagged = (
-        np.zeros(len(recording.pmus), bool)
-        if recording.flagged is None
-        else recording.flagged[rows]
-    )
-    second, within = np.divmod(first_frame + frames, rate)
+    status = recording.rows(slice(rows[0], rows[-1] + 1)).status[rows - rows[0]]
+    per_second = max(round(rate), 1)
+    ticks = np.rint((first_frame + frames) * (per_second / rate)).astype(np.int64)
+    second, within = np.divmod(ticks, per_second)
     return Data(
         second,
-        within / rate,
+        within / per_second,
         0 * second,
-        np.where(there, flagged * STATUS_ERROR_BITS, ABSENT),
+        np.where(there, status, ABSENT),
         np.empty((len(frames), 0), int),
         *map(columns, (phasors, [name[0] + "a" for name in phasors], ["f"], ["rocof"], powers)),
     )

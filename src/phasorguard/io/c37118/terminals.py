@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from phasorguard.core.recording import QUANTITIES, STATUS_ERROR_BITS
+from phasorguard.core.recording import QUANTITIES
 from phasorguard.io.c37118.configuration import Configuration, Phasor, Station
 from phasorguard.io.c37118.data import Data
 from phasorguard.io.phases import sequence_component
@@ -102,7 +102,7 @@ class Terminals:
         return len(self._all) + self._three.index(phasors)
 
     def values(self, data: Data) -> tuple[np.ndarray, np.ndarray]:
-        """(frames, PMUs, quantities), and which (frames, PMUs) the status word rejects."""
+        """(frames, PMUs, quantities), and the status words, (frames, PMUs)."""
         magnitudes, angles = [data.magnitude], [data.angle_deg]
         if self._three:
             with np.errstate(invalid="ignore"):
@@ -126,7 +126,7 @@ class Terminals:
         columns += [data.frequency_hz[:, self._station], *(analog[:, own] for own in self._powers)]
         columns[0] *= self._to_kilovolts
         values = np.stack([column.T for column in columns[: len(self.quantities)]]).T
-        return values, data.status[:, self._station] & STATUS_ERROR_BITS > 0
+        return values, data.status[:, self._station]
 
     @cached_property
     def _to_kilovolts(self) -> np.ndarray:
