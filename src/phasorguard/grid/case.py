@@ -1,7 +1,7 @@
 """A validated, immutable grid. Electrical values are per unit on the system base."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from hashlib import sha256
 
@@ -63,6 +63,10 @@ class Model:
 
     name: str
     parameters: tuple[float, ...]
+    ids: tuple[str, ...] = ()
+    """The circuit or machine ids that the record names. Each is 0 in `parameters`."""
+    place: str = field(default="", compare=False, repr=False)
+    """The file and line of the record, for messages."""
 
 
 @dataclass(frozen=True)
@@ -128,9 +132,7 @@ class Case:
     def fingerprint(self) -> str:
         """Differs between cases that differ in anything but their name."""
         contents = [
-            getattr(self, field.name)
-            for field in fields(self)
-            if field.name not in ("name", "notes")
+            getattr(self, part.name) for part in fields(self) if part.name not in ("name", "notes")
         ]
         return sha256(repr(contents).encode()).hexdigest()[:16]
 

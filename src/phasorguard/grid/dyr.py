@@ -1,6 +1,7 @@
 """Reads the records of a PSS/E dynamic data file."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,14 +20,16 @@ class Record:
     id: str
     fields: tuple[str, ...]
 
-    def numbers(self) -> tuple[float, ...]:
-        for field in self.fields:
+    def numbers(self, text_at: Container[int] = ()) -> tuple[float, ...]:
+        """The record's values, with 0 at the positions that hold text."""
+        fields = ["0" if k in text_at else field for k, field in enumerate(self.fields)]
+        for field in fields:
             if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([de][-+]?\d+)?", field, re.IGNORECASE):
                 raise InputError(
                     f"{self.place}: {field[:40]!r} in this {self.model} record is not a number; "
                     "correct it, or end the record before it with /"
                 )
-        return tuple(float(field.upper().replace("D", "E")) for field in self.fields)
+        return tuple(float(field.upper().replace("D", "E")) for field in fields)
 
 
 def read_dyr(path: PathLike) -> list[Record]:

@@ -16,8 +16,8 @@ class Network:
     def __init__(self, case: Case) -> None:
         if (island := cut_off(case)).size:
             raise InputError(
-                f"{case.name}: {island.size} buses, such as {island[0]}, form an island apart from "
-                "the slack bus; connect them or take them out of service"
+                f"{case.name}: {island.size} buses, such as {island[0]}, form an island without "
+                "a slack bus; give it one, connect it or take it out of service"
             )
         self.case = case
         self.pattern = minimum_degree_pattern(len(case.buses), case.branch_ends)

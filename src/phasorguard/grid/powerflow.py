@@ -50,6 +50,35 @@ class PowerFlow:
         return frame_html(title, self.to_frame())
 
 
+@dataclass(frozen=True)
+class StoredSolutionGap:
+    """The largest differences between a power flow and the voltages that its file stores."""
+
+    vm_pu: float
+    vm_bus: int
+    va_deg: float
+    va_bus: int
+
+    def __str__(self) -> str:
+        return (
+            f"the power flow differs from the stored solution by at most {self.vm_pu:.5f} pu "
+            f"(bus {self.vm_bus}) and {self.va_deg:.3f} degrees (bus {self.va_bus})"
+        )
+
+
+def stored_solution_gap(flow: PowerFlow) -> StoredSolutionGap | None:
+    """For the first operating point. A case whose angles are all alike stores no solution."""
+    buses = [flow.case.buses[k] for k in flow.case.external]
+    if len({bus.va_deg for bus in buses}) == 1:
+        return None
+    voltage = flow.voltage[0, flow.case.external]
+    vm = np.abs(np.abs(voltage) - [bus.vm for bus in buses])
+    va = np.abs(np.angle(voltage / np.exp(1j * np.radians([b.va_deg for b in buses])), deg=True))
+    return StoredSolutionGap(
+        float(vm.max()), buses[vm.argmax()].number, float(va.max()), buses[va.argmax()].number
+    )
+
+
 class _Scratch(NamedTuple):
     jacobian: np.ndarray
     step: np.ndarray

@@ -67,7 +67,9 @@ def _with_models(case: Case, records: list[Record], dyr: PathLike, approximate: 
         elif (owner := models.get((record.bus, record.id))) is None:
             idle += 1
         else:
-            device, values = DEVICES[name], record.numbers()
+            device = DEVICES[name]
+            text_at = [k for k, key in enumerate(device.parameters.split()) if key == "ID"]
+            values = record.numbers(text_at)
             if problem := device.problem(values):
                 raise InputError(f"{record.place}: {problem}; correct that record")
             named = dict(zip(device.parameters.split(), values, strict=True))
@@ -85,7 +87,8 @@ def _with_models(case: Case, records: list[Record], dyr: PathLike, approximate: 
                     "model; remove one"
                 )
             else:
-                owner.append(Model(name, tuple(named.values())))
+                ids = tuple(record.fields[k].upper() for k in text_at)
+                owner.append(Model(name, tuple(named.values()), ids, record.place))
     if listing := ", ".join(f"{name} ({count})" for name, count in unsupported.most_common()):
         if not approximate:
             raise InputError(

@@ -32,7 +32,7 @@ def equations(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
 IEEEG1 = Device(
     "IEEEG1",
     Stage.GOVERNOR,
-    "JBUS M K T1 T2 T3 UO UC PMAX PMIN T4 K1 K2 T5 K3 K4 T6 K5 K6 T7 K7 K8",
+    "JBUS ID K T1 T2 T3 UO UC PMAX PMIN T4 K1 K2 T5 K3 K4 T6 K5 K6 T7 K7 K8",
     "relay valve chest reheater crossover last_stage",
     start,
     {Stage.GOVERNOR: equations},
