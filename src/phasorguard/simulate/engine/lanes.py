@@ -49,6 +49,14 @@ def rint(value: Value) -> Value:
     return np.rint(value)
 
 
+def exp(value: Value) -> Value:
+    return np.exp(value)
+
+
+def log(value: Value) -> Value:
+    return np.log(value)
+
+
 @inline
 def minimum(one: Value, other: Value) -> Value:
     return where(one < other, one, other)
@@ -150,11 +158,15 @@ def _llvm_function(name: str) -> Callable:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
         _define(_operator, (_NUMBERS, _NUMBERS), _NUMBERS, _arithmetic(_instruction))
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+for _name, _symbol in _COMPARISONS.items():
     _define(getattr(operator, _name), (_NUMBERS, _NUMBERS), _MASK, _comparison(_symbol))
 _define(abs, (_NUMBERS,), _NUMBERS, _llvm_function("fabs"))
 _define(sqrt, (_NUMBERS,), _NUMBERS, _llvm_function("sqrt"))
 _define(rint, (_NUMBERS,), _NUMBERS, _llvm_function("rint"))
+_define(exp, (_NUMBERS,), _NUMBERS, _llvm_function("exp"))
+_define(log, (_NUMBERS,), _NUMBERS, _llvm_function("log"))
+_define(operator.invert, (_MASK,), _MASK, ir.IRBuilder.not_)
 _define(operator.neg, (_NUMBERS,), _NUMBERS, ir.IRBuilder.fneg)
 _define(operator.and_, (_MASK, _MASK), _MASK, ir.IRBuilder.and_)
 _define(operator.or_, (_MASK, _MASK), _MASK, ir.IRBuilder.or_)
