@@ -10,7 +10,7 @@ BURST_REACH = 10
 SHOULDER_SHARE = 0.15
 """A voltage excursion whose next frames hold this share of it is a fault, not a spike."""
 LONGEST_FILLED_GAP_S = 0.5
-SPIKE_BLOCK_S = 2
+SPIKE_BLOCK_S, FEWEST_BLOCK_FRAMES = 2, 10
 _LEAST_CHANGE = {V: 2e-5, P: 1e-4, Q: 1e-4, F: 5e-6}
 """Relative to a channel's level, so that rounding steps are never spikes."""
 
@@ -53,7 +53,8 @@ def typical_change(traces: np.ndarray, block: int, offset: int) -> np.ndarray:
 
 def _neighbours(traces: np.ndarray) -> list[np.ndarray]:
     """Two samples before to two after. Beside a gap, the other side stands in."""
-    padded = np.pad(traces, [(0, 0), (2, 2)], constant_values=np.nan)
+    padded = np.full((len(traces), traces.shape[1] + 4), np.nan, traces.dtype)
+    padded[:, 2:-2] = traces
     shifted = [padded[:, k : k + traces.shape[1]] for k in range(5)]
     return [np.where(np.isnan(shifted[k]), shifted[4 - k], shifted[k]) for k in (0, 1, 3, 4)]
 
@@ -77,7 +78,7 @@ def lone_spikes(traces: np.ndarray, threshold: np.ndarray) -> np.ndarray:
 
 
 def bursts(traces: np.ndarray, threshold: np.ndarray, spikes: np.ndarray) -> np.ndarray:
-    """Bad samples come in company: around known spikes, those far from a wider median."""
+    """Near known spikes, the samples far from a wider median. Spikes often come in bursts."""
     row, start, stop = runs(spikes)
     row, time = cells(
         row, (start - BURST_REACH).clip(0), (stop + BURST_REACH).clip(max=traces.shape[1])
@@ -95,9 +96,14 @@ def near_jumps(traces: np.ndarray, threshold: np.ndarray) -> np.ndarray:
     return np.pad(jump, [(0, 0), (1, 0)]) | np.pad(jump, [(0, 0), (0, 1)])
 
 
-def drop_spikes(traces: np.ndarray, first_frame: int, rate_hz: float) -> np.ndarray:
-    """Remove spikes and bridge short gaps, in place; return the frames that had a spike."""
-    block = round(SPIKE_BLOCK_S * rate_hz)
+def drop_spikes(
+    traces: np.ndarray, first_frame: int, rate_hz: float, faulted: np.ndarray | bool = False
+) -> np.ndarray:
+    """Remove spikes and bridge short gaps, in place; return the frames that had a spike.
+
+    Voltage and power are left as they are in the frames that `faulted` marks.
+    """
+    block = max(round(SPIKE_BLOCK_S * rate_hz), FEWEST_BLOCK_FRAMES)
     apparent = np.fmax(np.abs(traces[:, P]), np.abs(traces[:, Q]))
     spiked, voltage_jumps = np.zeros((2, *apparent.shape), bool)
     for channel, least in _LEAST_CHANGE.items():
@@ -108,7 +114,7 @@ def drop_spikes(traces: np.ndarray, first_frame: int, rate_hz: float) -> np.ndar
         change = np.fmax(typical_change(trace, block, first_frame % block), least * level)
         threshold = SPIKE_SCALES * change
         if channel == V:
-            spikes = lone_spikes(trace, threshold)
+            spikes = lone_spikes(trace, threshold) & np.logical_not(faulted)
             voltage_jumps = near_jumps(np.where(spikes, np.nan, trace), threshold)
         else:
             # Power that leaps together with the voltage is a fault's, however briefly.

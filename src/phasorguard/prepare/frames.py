@@ -10,92 +10,132 @@ FREQUENCY_RANGE = 0.1
 FROZEN_S = 0.5
 FROZEN_WITHOUT_ANGLE_S = 5.0
 """Rounded magnitudes and frequencies can truly stand still for a while; angles cannot."""
+FEWEST_FROZEN_FRAMES = 5
+LONGEST_REST_S = 120
+"""For this long, a simulator's motionless start is not taken for frozen data."""
+CHANNEL_MEMORY_S = 10
+"""A channel that has been silent for longer says nothing about the PMU's other channels."""
+Quantities = dict[str, np.ndarray]
 
 
-def sound_frames(
-    recording: Recording, rows: slice
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+def sound_frames(recording: Recording, rows: slice) -> tuple[Quantities, dict[str, np.ndarray]]:
     """Each quantity as (PMUs, frames), without flagged, frozen or dropped frames; and which those
     were."""
+    raw, marks = even_frames(recording, rows)
+    return raw, drop_unsound(raw, marks, recording, rows)
+
+
+def even_frames(recording: Recording, rows: slice) -> tuple[Quantities, dict[str, np.ndarray]]:
+    """Each quantity as (PMUs, frames), NaN where flagged or absent; and the status word's marks.
+
+    Of several rows in one frame, the last counts.
+    """
     frame = np.rint(recording.time_s[rows] * recording.rate_hz).astype(np.int64)
-    raw, flagged = _on_even_clock(recording, rows, frame - frame[0])
-    missing = _drop_dropouts(raw, recording.nominal_hz)
-    frozen = _frozen(raw, recording, _starts_at_rest(recording, rows)) & ~flagged
+    row = np.full(frame[-1] - frame[0] + 1, -1)
+    row[frame - frame[0]] = np.arange(len(frame))
+    unbroken = len(row) == len(frame) and row.min() == 0
+
+    def on_clock(values: np.ndarray, absent: float) -> np.ndarray:
+        if unbroken:
+            return values[rows].T.copy()
+        taken = np.take(values[rows].T, row, axis=1)
+        taken[:, row < 0] = absent
+        return taken
+
+    raw = {name: on_clock(recording[name], np.nan) for name in recording.quantities}
+    marks = {
+        name: np.zeros((len(recording.pmus), len(row)), bool)
+        if (own := getattr(recording, name)) is None
+        else on_clock(own, False)
+        for name in ("flagged", "unsynchronised")
+    }
     for values in raw.values():
-        values[flagged | frozen] = np.nan
-    return raw, {"sound": ~(missing | flagged | frozen), "flagged": flagged, "frozen": frozen}
+        values[marks["flagged"] | np.isinf(values)] = np.nan
+    return raw, marks
 
 
-def _on_even_clock(
-    recording: Recording, rows: slice, frame: np.ndarray
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each quantity, and the flags, as (PMUs, frames). Of rows in one frame the last counts."""
-    row = np.full(frame[-1] + 1, -1)
-    row[frame] = np.arange(len(frame))
-    raw = {name: np.take(recording[name][rows].T, row, axis=1) for name in recording.quantities}
-    for values in raw.values():
-        values[:, row < 0] = np.nan
-    if recording.flagged is None:
-        return raw, np.zeros((len(recording.pmus), len(row)), bool)
-    return raw, recording.flagged[rows].T[:, row] & (row >= 0)
+def drop_unsound(
+    raw: Quantities, marks: dict[str, np.ndarray], recording: Recording, rows: slice
+) -> dict[str, np.ndarray]:
+    """Blank dropouts and frozen frames in place. Returns which frames have each problem."""
+    missing = _drop_dropouts(raw, recording)
+    frozen = _frozen(raw, recording, rows)
+    if frozen.any():
+        for values in raw.values():
+            values[frozen] = np.nan
+    return marks | {"sound": ~(missing | frozen), "frozen": frozen}
 
 
-def _drop_dropouts(raw: dict[str, np.ndarray], nominal_hz: float) -> np.ndarray:
+def recently(reported: np.ndarray, rate_hz: float) -> np.ndarray:
+    """The frames (PMUs, frames) at or shortly after one in which a channel reported."""
+    recent = reported.copy()
+    patchy = np.flatnonzero(reported.any(axis=1) & ~reported.all(axis=1))
+    row, start, stop = clean.runs(~reported[patchy])
+    stop = np.minimum(stop, start + max(round(CHANNEL_MEMORY_S * rate_hz), 1))
+    recent[clean.cells(patchy[row[start > 0]], start[start > 0], stop[start > 0])] = True
+    return recent
+
+
+def _drop_dropouts(raw: Quantities, recording: Recording) -> np.ndarray:
     """Blank zeros and impossible values; return the frames that lack something."""
     absent = np.zeros(next(iter(raw.values())).shape, bool)
     for name in ("vm", "f"):
-        if name in raw:
-            # A channel that is never filled in says nothing about the PMU's other channels.
-            absent |= (raw[name] <= 0) & (raw[name] > 0).any(axis=1, keepdims=True)
-            raw[name][raw[name] <= 0] = np.nan
+        if name in raw and (zero := raw[name] <= 0).any():
+            absent |= zero & recently(raw[name] > 0, recording.rate_hz)
+            raw[name][zero] = np.nan
     if "f" in raw:
-        raw["f"][np.abs(raw["f"] / nominal_hz - 1) > FREQUENCY_RANGE] = np.nan
+        low, high = recording.nominal_hz * (1 + FREQUENCY_RANGE * np.array([-1, 1]))
+        raw["f"][(raw["f"] < low) | (raw["f"] > high)] = np.nan
     if "im" in raw:
         raw["im"][raw["im"] <= 0] = np.nan
-    lacking = np.zeros_like(absent)
+    lacking, empty = np.zeros_like(absent), np.ones_like(absent)
     for values in raw.values():
-        values[absent | np.isinf(values)] = np.nan
+        values[absent] = np.nan
         blank = np.isnan(values)
         lacking |= blank & ~blank.all(axis=1, keepdims=True)
-    return lacking | np.logical_and.reduce([np.isnan(values) for values in raw.values()])
+        empty &= blank
+    return lacking | empty
 
 
-def _starts_at_rest(recording: Recording, rows: slice) -> bool:
-    """Whether these rows begin in a simulator's still start: every PMU motionless at nominal
-    frequency since the first frame, and moving by the last."""
-    values = recording.values
-    if recording.time_s[0] > 0:
-        return False
+def _as_first(recording: Recording, rows: slice) -> np.ndarray:
+    """Whether each PMU repeats its first frame in all of these rows."""
+    first = recording.values[0]
+    # To within single precision, in which a stream carries it.
+    moved = np.abs(recording.values[rows] - first) > 3e-7 * np.fmax(np.abs(first), 1)
+    return ~moved.any(axis=(0, 2))
 
-    def as_first(frames: np.ndarray) -> bool:
-        # To within single precision, in which a stream carries it.
-        return not (np.abs(frames - values[0]) > 3e-7 * np.fmax(np.abs(values[0]), 1)).any()
 
+def starts_still(recording: Recording) -> bool:
+    """Whether it begins as a simulation does: every PMU motionless, at nominal frequency."""
     off_nominal = (
         "f" in recording.quantities
         and (np.abs(recording["f"][0] - recording.nominal_hz) > 1e-4).any()
     )
-    return (
-        not off_nominal
-        and as_first(values[:5])
-        and as_first(values[rows][0])
-        and not as_first(values[-1])
+    return bool(
+        recording.time_s[0] == 0 and not off_nominal and _as_first(recording, slice(5)).all()
     )
 
 
-def _frozen(raw: dict[str, np.ndarray], recording: Recording, at_rest: bool) -> np.ndarray:
+def moves_in_time(recording: Recording) -> bool:
+    """Whether anything moves within LONGEST_REST_S. If not, a still start is frozen data."""
+    return not _as_first(recording, slice(np.searchsorted(recording.time_s, LONGEST_REST_S))).all()
+
+
+def _frozen(raw: Quantities, recording: Recording, rows: slice) -> np.ndarray:
     """Frames in which a PMU only repeats its last one."""
-    moved = repeated = np.zeros(next(iter(raw.values())).shape, bool)[:, 1:]
+    pmus, frames = next(iter(raw.values())).shape
+    moved, repeated = np.zeros((2, pmus, frames - 1), bool)
     for values in raw.values():
-        change = np.abs(np.diff(values))
-        moved, repeated = moved | (change > 0), repeated | (change == 0)
-    still = repeated & ~moved
-    pmu, start, stop = clean.runs(still)
-    has_angle = np.isfinite(raw["va"]).any(axis=1) if "va" in raw else np.zeros(len(still), bool)
-    shortest_s = np.where(has_angle[pmu], FROZEN_S, FROZEN_WITHOUT_ANGLE_S)
-    stuck = stop - start >= shortest_s * recording.rate_hz
-    if at_rest:
-        stuck &= start > 0
-    frozen = np.zeros((len(still), still.shape[1] + 1), bool)
+        earlier, later = values[:, :-1], values[:, 1:]
+        moved |= (later > earlier) | (later < earlier)
+        repeated |= later == earlier
+    pmu, start, stop = clean.runs(repeated & ~moved)
+    has_angle = np.isfinite(raw["va"][pmu, start]) if "va" in raw else np.zeros(len(pmu), bool)
+    shortest = np.where(has_angle, FROZEN_S, FROZEN_WITHOUT_ANGLE_S) * recording.rate_hz
+    stuck = stop - start >= np.maximum(shortest, FEWEST_FROZEN_FRAMES)
+    if stuck.any() and starts_still(recording) and moves_in_time(recording):
+        first = rows.start or 0
+        stuck &= (start > 0) | ~_as_first(recording, slice(first, first + 1))[pmu]
+    frozen = np.zeros((pmus, frames), bool)
     frozen[clean.cells(pmu[stuck], start[stuck] + 1, stop[stuck] + 1)] = True
     return frozen

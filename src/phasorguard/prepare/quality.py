@@ -33,8 +33,8 @@ def summarise_quality(
         for name in ("sound", "flagged", "frozen", "spike", "gap")
     }
     for part in parts:
-        for name, counts in part.items():
-            totals[name] += counts
+        for name in totals.keys() & part.keys():
+            totals[name] += part[name]
     frames = round(recording.duration_s * recording.rate_hz)
     exists = np.isfinite(np.fmax.reduce(recording.values, axis=0))
     return [

@@ -11,7 +11,7 @@ from phasorguard.core.recording import Recording
 from phasorguard.core.windows import CHANNELS, RATE_HZ, WINDOW_S
 from phasorguard.prepare.channels import power_unit, prepare
 
-MARGIN_S = 8
+MARGIN_S = 14
 """Beyond what any step of the preparation looks at, so that stretches agree with the whole."""
 CHUNK_S = 120
 
@@ -104,5 +104,6 @@ def as_recording(part: Stretch, source: Recording) -> Recording:
         rate_hz=RATE_HZ,
         units=units,
         flagged=None,
+        unsynchronised=None,
         origin_s=frame_zero(source) / RATE_HZ + part.time_s[0],
     )
