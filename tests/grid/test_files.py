@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 import phasorguard as pg
 from phasorguard.grid.network_file import read_network
+from phasorguard.grid.stored_solution import stored_solution_gap
 
 RAW = """0, 100.00, 33, 0, 0, 50.00 / three buses
 title
@@ -69,6 +72,44 @@ def test_a_raw_file_with_its_dynamics(load):
     assert np.isnan(run.speed_pu[-1]).tolist() == [False, False, True]
 
 
+@pytest.mark.parametrize(
+    ("record", "note"),
+    [
+        ("2 'TGOV1' G1 .05 .5 1 0 2 7 0 /", "line 6: TGOV1 .* no machine G1 at bus 2, only A, B"),
+        ("9 'TGOV1' 1 .05 .5 1 0 2 7 0 /", "line 6: TGOV1 .* no machine 1 at bus 9"),
+        ("2 'SEXS' A .1 10 100 .05 -4 5 /", "line 6: SEXS .* no field winding"),
+    ],
+)
+def test_a_record_that_is_left_out_is_named_with_the_cause(load, record, note):
+    case = load(dyr=DYR + record)
+    assert re.search(note, "\n".join(case.notes)) and case.generators == load().generators
+
+
+@pytest.mark.parametrize("id", ["'L'", "' '", "0"])
+def test_a_second_shaft_is_refused_only_if_it_takes_power(load, id):
+    record = f"2 'IEEEG1' A 2 {id} 20 0 0 .1 .1 -.1 1 0 .2 .3 0 5 .4 0 .5 .3 %s 0 0 0/"
+    assert load(dyr=DYR + record % 0).generators[1].models[1].name == "IEEEG1"
+    with pytest.raises(pg.InputError, match="IEEEG1 with JBUS"):
+        load(dyr=DYR + record % 0.2)
+
+
+@pytest.mark.parametrize(
+    "dyr",
+    [
+        "2 'AC7B' A 1 2\n" + DYR,
+        "2 AC7B C 1 2 " + DYR,
+        "2 'USRMDL' A 'MINE' 1\n" + DYR,
+        "Dynamics\n" + DYR,
+        DYR.replace("0 0 /", "0 0"),
+        DYR.replace("b 3 0/", "b 3"),
+    ],
+)
+def test_a_missing_slash_swallows_nothing(load, dyr):
+    case = load(dyr=dyr, approximate=True)
+    assert case.generators == load().generators
+    assert re.search("no closing /|no device", case.notes[1])
+
+
 def test_an_ambiguous_trip_lists_the_choices(load):
     with pytest.raises(pg.InputError, match="by its id: A, B"):
         pg.simulate_run(load(), pg.Scenario((pg.GeneratorTrip(2, 0.5),)))
@@ -87,14 +128,14 @@ def test_matpower_runs_with_typical_machines_only_on_request(tmp_path):
 
 
 def test_unsupported_models_are_all_counted(load):
-    dyr = DYR + "2 'GGOV1' A 1 /\n2 'GGOV1' B 1 /\n2 'ESST4B' A 1 /\n"
-    with pytest.raises(pg.InputError, match=r"GGOV1 \(2\), ESST4B \(1\).*--approximate"):
+    dyr = DYR + "2 'WEHGOV' A 1 /\n2 'WEHGOV' B 1 /\n2 'AC7B' A 1 /\n2 'AC8B' C 1 /\n"
+    with pytest.raises(pg.InputError, match=r"WEHGOV \(2\), AC7B \(1\)\. .*--approximate"):
         load(dyr=dyr)
-    assert "GGOV1 (2)" in " ".join(load(dyr=dyr, approximate=True).notes)
+    assert "line 7: WEHGOV at bus 2" in " ".join(load(dyr=dyr, approximate=True).notes)
 
 
 def test_a_converter_becomes_a_negative_load_at_the_same_operating_point(load):
-    netted = load(dyr=DYR.replace("'gencls' b 3 0", "'REGCA1' b 3 0"), approximate=True)
+    netted = load(dyr=DYR.replace("'gencls' b 3 0", "'WT4G1' b 3 0"), approximate=True)
     assert len(netted.generators) == 2
     assert pg.power_flow(netted).voltage == pytest.approx(pg.power_flow(load()).voltage)
 
@@ -105,9 +146,10 @@ def test_a_converter_becomes_a_negative_load_at_the_same_operating_point(load):
         ({"raw": RAW.replace("1,2,'2',0.01", "1,2,'2',abc")}, "grid.raw, line 18"),
         ({"raw": RAW.replace("1,2,'2'", "1,9,'2'")}, "grid.raw, line 18.*bus 9"),
         ({"raw": RAW[:200]}, "truncated"),
-        ({"dyr": DYR.replace("b 3 0", "b 3 x")}, "grid.dyr, line 4: 'x'"),
+        ({"dyr": DYR.replace("b 3 0", "b 3 x")}, "grid.dyr, line 4: 'X'"),
         ({"dyr": DYR.replace("b 3 0", "b 3")}, "line 4: GENCLS takes 2 values"),
         ({"dyr": DYR + "2 'SEXS' A 0.1"}, "line 6.*no closing /"),
+        ({"dyr": "2 GENCLS A 5\n" + DYR}, "line 1: GENCLS takes 2 .* no closing /"),
         ({"dyr": DYR + DYR}, "line 6.*already has a machine"),
         ({"dyr": "1 'GENCLS' 1 0 0 /"}, "2 of 3 generators have no machine model"),
     ],
@@ -118,21 +160,23 @@ def test_a_bad_record_is_named(load, files, message):
 
 
 def test_every_reference_raw_file_loads_and_solves(reference):
-    paths = [path for path in (reference / "grids").glob("*/*") if path.suffix.lower() == ".raw"]
-    assert len(paths) >= 14
+    paths = [path for path in reference.glob("*grids/*/*") if path.suffix.lower() == ".raw"]
+    assert len(paths) >= 24
     assert [path.name for path in paths if not pg.power_flow(read_network(path)).converged[0]] == []
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        "activsg2000/ACTIVSg2000.RAW",
-        "wecc179/wecc.raw",
-        "npcc/npcc.raw",
+        "grids/activsg2000/ACTIVSg2000.RAW",
+        "grids/wecc179/wecc.raw",
+        "grids/npcc/npcc.raw",
+        "grids/raw_versions/IEEE_14_bus_nodeBreaker_rev35.raw",
+        "public_grids/rlgc_ieee39_v30/case.raw",
+        "public_grids/savnw/case.raw",
+        "public_grids/wecc240_nrel/case.raw",
     ],
 )
 def test_solved_files_keep_their_stored_voltages(reference, name):
-    case = read_network(reference / "grids" / name)
-    assert np.abs(pg.power_flow(case).voltage[0]) == pytest.approx(
-        [bus.vm for bus in case.buses], abs=2e-3
-    )
+    gap = stored_solution_gap(pg.power_flow(read_network(reference / name)))
+    assert gap.vm_pu < 5e-4 and gap.va_deg < 0.01

@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 from phasorguard.core.errors import InputError
 
+SMALLEST_REACTANCE_PU = 1e-4
+"""Given to closed switches and to lines of no impedance."""
+
 
 @dataclass(frozen=True)
 class Bus:
@@ -18,7 +21,7 @@ class Bus:
     vm: float = 1.0
     va_deg: float = 0.0
     internal: bool = False
-    """The star point of a three-winding transformer, which results leave out."""
+    """A star point, or a terminal behind a generator's own step-up. Results leave these out."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Load:
     power: complex
     current: complex = 0j
     impedance: complex = 0j
+    held: bool = False
+    """It stands for equipment without a model, which is to keep its power during a run."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,11 @@ class Generator:
     q_max: float = np.inf
     slip_damping: float = 0.0
     """Torque per unit of speed relative to the centre of inertia, on the machine's base."""
+    terminal: int | None = None
+    """The internal bus behind a step-up transformer that the generator's own record gives.
+
+    As in PSS/E, `p`, `q` and `v_set` then hold on the far side of that transformer, at `bus`.
+    """
 
     def __str__(self) -> str:
         return f"machine {self.id} at bus {self.bus}"
@@ -104,6 +114,8 @@ class Case:
     nominal_hz: float = 60.0
     notes: tuple[str, ...] = ()
     """What was left out or approximated in reading it."""
+    idle_units: tuple[tuple[int, str], ...] = ()
+    """The bus and id of each generator that the file has out of service."""
 
     def __post_init__(self) -> None:
         for number, count in Counter(bus.number for bus in self.buses).items():
@@ -116,7 +128,7 @@ class Case:
                     f"{self.name}: branch {branch} needs two different buses, "
                     "an impedance and a positive tap"
                 )
-        if not self.slack[self.generator_bus].any():
+        if not self.slack[self.connection_bus].any():
             raise InputError(
                 f"{self.name}: no generator in service is on a slack bus; make one of type 3"
             )
@@ -131,9 +143,8 @@ class Case:
     @cached_property
     def fingerprint(self) -> str:
         """Differs between cases that differ in anything but their name."""
-        contents = [
-            getattr(self, part.name) for part in fields(self) if part.name not in ("name", "notes")
-        ]
+        remarks = "name", "notes", "idle_units"
+        contents = [getattr(self, part.name) for part in fields(self) if part.name not in remarks]
         return sha256(repr(contents).encode()).hexdigest()[:16]
 
     @cached_property
@@ -160,7 +171,24 @@ class Case:
 
     @cached_property
     def generator_bus(self) -> np.ndarray:
+        """The position of each generator's terminal."""
+        return self.index([generator.terminal or generator.bus for generator in self.generators])
+
+    @cached_property
+    def connection_bus(self) -> np.ndarray:
+        """The position of the bus at which each generator's power and voltage are scheduled."""
         return self.index([generator.bus for generator in self.generators])
+
+    @cached_property
+    def stores_solution(self) -> bool:
+        """A file that was never solved has all its angles alike."""
+        return len({bus.va_deg for bus in self.buses if not bus.internal}) > 1
+
+    @cached_property
+    def stored_voltage(self) -> np.ndarray:
+        return np.array([bus.vm for bus in self.buses]) * np.exp(
+            1j * np.radians([bus.va_deg for bus in self.buses])
+        )
 
     @cached_property
     def branch_ends(self) -> np.ndarray:

@@ -1,185 +1,130 @@
-"""A case from the records of a PSS/E RAW (versions 32 to 35) or MATPOWER file."""
+"""A case from a PSS/E RAW or MATPOWER file, with a note for everything that had to change."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.grid.bundled import numbered_circuits
-from phasorguard.grid.case import Branch, Bus, Case, Generator, Load, Model, Shunt
-from phasorguard.grid.parse import Record, parse_network
+from phasorguard.grid.case import SMALLEST_REACTANCE_PU, Case, Generator, Load, Model, Shunt
+from phasorguard.grid.inventory import Inventory, Unmodelled, listed
+from phasorguard.grid.raw.equipment import read_raw
+from phasorguard.grid.stored_solution import stored_mismatch
 
-SMALLEST_REACTANCE_PU = 1e-4
-"""Given to closed switches and to lines of no impedance."""
+SOLVED_WITHIN_PU = 0.01
+"""A file is solved if its stored voltages balance the power of nine buses in ten this closely."""
 
 
 def read_network(path: PathLike, approximate: bool = False) -> Case:
-    """The equipment in service. `approximate` turns DC links and compensators into fixed loads."""
-    data, notes = parse_network(Path(path))
-    base = data["base_mva"]
-    live = {bus["id"]: bus for bus in data["buses"] if bus["kind"].upper() != "ISOLATED"}
+    """The equipment in service. `approximate` holds what has no model at its power."""
+    match Path(path).suffix.lower():
+        case ".raw":
+            grid = read_raw(path)
+        case ".m":
+            from phasorguard.grid.matpower import read_matpower
 
-    def in_service(kind: str) -> list[Record]:
-        return [
-            item
-            for item in data.get(kind, ())
-            if item.get("in_service", item.get("closed", True))
-            and all(item[end] in live for end in ("bus", "from", "to") if end in item)
-        ]
-
-    buses = [
-        Bus(n, bus["kind"].upper() == "REF", bus["vm"] or 1.0, bus["va"]) for n, bus in live.items()
-    ]
-    branches = [_branch(item) for item in in_service("branches")]
-    loops = [branch for branch in branches if branch.from_bus == branch.to_bus]
-    branches = [branch for branch in branches if branch.from_bus != branch.to_bus]
-    if data["source_format"] != "psse":
-        branches = list(numbered_circuits(branches))
-    branches += [
-        Branch(item["from"], item["to"], 0, SMALLEST_REACTANCE_PU, circuit="*")
-        for item in in_service("switches")
-    ]
-    shunts = [
-        Shunt(item["bus"], complex(item["g"], item["b"]) / base) for item in in_service("shunts")
-    ]
-    # All that a branch from a bus to itself adds is its charging.
-    shunts += [Shunt(loop.from_bus, loop.from_shunt + loop.to_shunt) for loop in loops]
-    for item in in_service("transformers_3w"):
-        star = max(bus.number for bus in buses) + 1
-        if windings := [leg for leg in _star_legs(item, star) if leg.from_bus in live]:
-            # The stored star voltage is often stale, and a stiff leg makes that a poor start.
-            stiffest = min(windings, key=lambda leg: abs(leg.x))
-            near = live[stiffest.from_bus]
-            buses.append(
-                Bus(
-                    star,
-                    False,
-                    (near["vm"] or 1.0) / stiffest.tap,
-                    near["va"] - stiffest.shift_deg,
-                    internal=True,
-                )
-            )
-            branches += windings
-            shunts.append(Shunt(star, complex(item["mag_g"], item["mag_b"])))
-    loads = [_load(item, base) for item in in_service("loads")]
-    converters = {
-        kind: len(in_service(kind)) for kind in ("hvdc", "static_var_compensators", "storage")
-    }
-    if unmodelled := ", ".join(f"{count} {kind}" for kind, count in converters.items() if count):
-        if not approximate:
+            grid = read_matpower(path)
+        case _:
             raise InputError(
-                f"{path} has equipment that is not supported ({unmodelled}): --approximate holds "
-                "its power fixed"
+                f"{path} is not a network file: give a PSS/E .raw or a MATPOWER .m file"
             )
-        notes.append(f"held at their scheduled power: {unmodelled}")
-        for link in in_service("hvdc"):
-            loads.append(Load(link["from"], complex(link["pf"], -link["qf"]) / base))
-            loads.append(Load(link["to"], -complex(link["pt"], link["qt"]) / base))
-        for kind, p, q in (("static_var_compensators", "p", "q"), ("storage", "ps", "qs")):
-            loads += [
-                Load(item["bus"], complex(item[p], item[q]) / base) for item in in_service(kind)
-            ]
-    running = {item["uid"] for item in in_service("generators")}
-    generators = [machine for uid, machine in _generators(data, live).items() if uid in running]
-    if not generators or not branches:
+    if grid.unmodelled and not approximate:
+        raise InputError(
+            f"{path} has equipment in service that is not supported: "
+            f"{listed([one.name for one in grid.unmodelled])}. Take it out of service, or give "
+            "--approximate to hold it at its power"
+        )
+    if not grid.generators or not grid.branches:
         raise InputError(
             f"{path} has no generators or no branches in service: the file may be truncated"
         )
-    for bus in buses:
-        if bus.slack and not any(machine.bus == bus.number for machine in generators):
-            infinite = Model("GENCLS", (0.0, 0.0))
-            generators.append(
-                Generator(bus.number, 0, bus.vm, base, 1j * SMALLEST_REACTANCE_PU, (infinite,))
-            )
-            notes.append(
+    # All that a branch from a bus to itself adds is its charging.
+    loops = [branch for branch in grid.branches if branch.from_bus == branch.to_bus]
+    grid.shunts += [Shunt(b.from_bus, 1j * b.b + b.from_shunt + b.to_shunt) for b in loops]
+    grid.branches = [branch for branch in grid.branches if branch.from_bus != branch.to_bus]
+    if not any(bus.slack for bus in grid.buses):
+        raise InputError(f"{path} has no slack bus in service; make one of type 3")
+    _feed_slack_buses(grid)
+    _settle_islands(grid)
+    case = Case(
+        grid.name, tuple(grid.buses), tuple(grid.branches), tuple(grid.generators),
+        tuple(grid.loads), tuple(grid.shunts), grid.base_mva, grid.nominal_hz, tuple(grid.notes),
+        tuple(grid.idle_units),
+    )  # fmt: skip
+    return _with_power_held(case, grid.unmodelled) if grid.unmodelled else case
+
+
+def _feed_slack_buses(grid: Inventory) -> None:
+    fed = {machine.bus for machine in grid.generators}
+    infinite = (Model("GENCLS", (0.0, 0.0)),)
+    for bus in grid.buses:
+        if bus.slack and bus.number not in fed:
+            z = 1j * SMALLEST_REACTANCE_PU
+            grid.generators.append(Generator(bus.number, 0, bus.vm, grid.base_mva, z, infinite))
+            grid.notes.append(
                 f"slack bus {bus.number} has no generator in service and became an infinite bus"
             )
-    return Case(
-        str(path), tuple(buses), tuple(branches), tuple(generators), tuple(loads), tuple(shunts),
-        base, data["base_frequency"], tuple(notes),
-    )  # fmt: skip
 
 
-def _branch(item: Record) -> Branch:
-    ends = item.get("charging") or {
-        "g_fr": 0,
-        "b_fr": item["b"] / 2,
-        "g_to": 0,
-        "b_to": item["b"] / 2,
-    }
-    tap = item["tap"] or 1.0
-    return Branch(
-        item["from"],
-        item["to"],
-        item["r"],
-        item["x"] if item["r"] or item["x"] else SMALLEST_REACTANCE_PU,
-        tap=tap,
-        shift_deg=item["shift"],
-        transformer=bool(item["tap"] or item["shift"]),
-        circuit=str(item["extras"].get("id", "1")).strip(),
-        from_shunt=complex(ends["g_fr"], ends["b_fr"]) / tap**2,
-        to_shunt=complex(ends["g_to"], ends["b_to"]),
-    )
-
-
-def _star_legs(item: Record, star: int) -> list[Branch]:
-    """From the impedances between windings 1-2, 2-3 and 3-1."""
-    between = np.array([complex(z["r"], z["x"]) for z in item["z"]])
-    legs = between.sum() / 2 - np.roll(between, -1)
-    return [
-        Branch(
-            winding["bus"],
-            star,
-            float(z.real),
-            float(z.imag) if abs(z) > 1e-9 else SMALLEST_REACTANCE_PU,
-            tap=winding["tap"],
-            shift_deg=winding["shift"],
-            transformer=True,
+def _settle_islands(grid: Inventory) -> None:
+    """Give every island that has a generator a slack bus, and leave out the others."""
+    island = DisjointSet(bus.number for bus in grid.buses)
+    for branch in grid.branches:
+        island.merge(branch.from_bus, branch.to_bus)
+    slack = {island[bus.number]: bus.number for bus in grid.buses if bus.slack}
+    promoted = set()
+    for machine in sorted(grid.generators, key=lambda machine: -machine.base_mva):
+        if island[machine.bus] not in slack:
+            slack[island[machine.bus]] = machine.bus
+            promoted.add(machine.bus)
+            grid.notes.append(
+                f"the island of bus {machine.bus} has no slack bus, so that bus became one"
+            )
+    dead = {bus.number for bus in grid.buses if island[bus.number] not in slack}
+    if dead:
+        lost = sum((x.power + x.current + x.impedance).real for x in grid.loads if x.bus in dead)
+        names = [str(bus.number) for bus in grid.buses if bus.number in dead and not bus.internal]
+        grid.notes.append(
+            f"left out, with {lost * grid.base_mva:g} MW of load, since no generator feeds them: "
+            f"buses {listed(names)}"
         )
-        for winding, z in zip(item["windings"], legs, strict=True)
-        if winding.get("in_service", True)
+    grid.buses = [
+        replace(bus, slack=True) if bus.number in promoted else bus
+        for bus in grid.buses
+        if bus.number not in dead
     ]
+    grid.branches = [branch for branch in grid.branches if branch.from_bus not in dead]
+    grid.loads = [load for load in grid.loads if load.bus not in dead]
+    grid.shunts = [shunt for shunt in grid.shunts if shunt.bus not in dead]
 
 
-def _load(item: Record, base: float) -> Load:
-    parts = item.get("voltage_model") or {}
-    if parts.get("kind") != "zip":
-        return Load(item["bus"], complex(item["p"], item["q"]) / base)
-    kinds = ("power", "current", "impedance")
-    return Load(
-        item["bus"],
-        *(complex(parts[f"p_constant_{k}"], parts[f"q_constant_{k}"]) / base for k in kinds),
-    )
-
-
-def _generators(data: Record, buses: dict[int, Record]) -> dict[str, Generator]:
-    """Every machine by its uid, in service or not, as ids count through both."""
-    listed = (data.get("detailed_connectivity") or {}).get("component_metadata", ())
-    extras = {
-        entry["component"]["local_id"]: entry["properties"]
-        for entry in listed
-        if entry["component"]["component_type"] == "generator"
-    }
-    base, seen, generators = data["base_mva"], dict.fromkeys(buses, 0), {}
-    for item in data["generators"]:
-        if (bus := buses.get(item["bus"])) is None:
-            continue
-        seen[item["bus"]] += 1
-        own = extras.get(item["uid"], {})
-        # A solved case stores the terminal voltage that meets a remote set point, or a limit.
-        remote = item.get("regulated_bus") not in (None, item["bus"])
-        limited = item["qg"] in (item["qmin"], item["qmax"]) and bus["vm"] != 1
-        v_set = bus["vm"] if remote or limited else item["vg"]
-        generators[item["uid"]] = Generator(
-            item["bus"],
-            item["pg"] / base,
-            None if bus["kind"].upper() == "PQ" else v_set,
-            item["mbase"] or base,
-            complex(float(own.get("psse_zr", 0)), float(own.get("psse_zx", 1))),
-            id=own.get("psse_eqid", str(seen[item["bus"]])).strip().upper(),
-            q=item["qg"] / base,
-            q_min=float(item["qmin"]) / base,
-            q_max=float(item["qmax"]) / base,
+def _with_power_held(case: Case, unmodelled: list[Unmodelled]) -> Case:
+    """A solved file shows the true power as what its buses lack. Otherwise the orders are used."""
+    position = {bus.number: k for k, bus in enumerate(case.buses)}
+    ends = [[(bus, mva) for bus, mva in one.drawn_mva if bus in position] for one in unmodelled]
+    at = np.array([position[bus] for own in ends for bus, _ in own], dtype=np.int64)
+    drawn = np.array([mva / case.base_mva for own in ends for _, mva in own], dtype=complex)
+    spare = stored_mismatch(case)
+    elsewhere = np.abs(spare[np.setdiff1d(case.external, at)])
+    if solved := case.stores_solution and np.mean(elsewhere < SOLVED_WITHIN_PU) >= 0.9:
+        np.subtract.at(spare, at, drawn)
+        drawn += spare[at] / np.bincount(at)[at] if at.size else 0
+    loads = [
+        Load(case.buses[k].number, complex(s), held=True) for k, s in zip(at, drawn, strict=True)
+    ]
+    notes, remaining = list(case.notes), iter(loads)
+    for one, own in zip(unmodelled, ends, strict=True):
+        powers = [
+            f"{load.power.real * case.base_mva:.1f} MW and {load.power.imag * case.base_mva:.1f} "
+            f"Mvar at bus {load.bus}"
+            for _, load in zip(own, remaining, strict=False)
+        ]
+        origin = "as in the stored solution" if solved else "estimated from its settings"
+        notes.append(
+            f"{one.name} became a load of {', and of '.join(powers)}, {origin}"
+            if powers
+            else f"{one.name}: ignored"
         )
-    return generators
+    return replace(case, loads=(*case.loads, *loads), notes=tuple(notes))

@@ -50,35 +50,6 @@ class PowerFlow:
         return frame_html(title, self.to_frame())
 
 
-@dataclass(frozen=True)
-class StoredSolutionGap:
-    """The largest differences between a power flow and the voltages that its file stores."""
-
-    vm_pu: float
-    vm_bus: int
-    va_deg: float
-    va_bus: int
-
-    def __str__(self) -> str:
-        return (
-            f"the power flow differs from the stored solution by at most {self.vm_pu:.5f} pu "
-            f"(bus {self.vm_bus}) and {self.va_deg:.3f} degrees (bus {self.va_bus})"
-        )
-
-
-def stored_solution_gap(flow: PowerFlow) -> StoredSolutionGap | None:
-    """For the first operating point. A case whose angles are all alike stores no solution."""
-    buses = [flow.case.buses[k] for k in flow.case.external]
-    if len({bus.va_deg for bus in buses}) == 1:
-        return None
-    voltage = flow.voltage[0, flow.case.external]
-    vm = np.abs(np.abs(voltage) - [bus.vm for bus in buses])
-    va = np.abs(np.angle(voltage / np.exp(1j * np.radians([b.va_deg for b in buses])), deg=True))
-    return StoredSolutionGap(
-        float(vm.max()), buses[vm.argmax()].number, float(va.max()), buses[va.argmax()].number
-    )
-
-
 class _Scratch(NamedTuple):
     jacobian: np.ndarray
     step: np.ndarray
@@ -108,10 +79,10 @@ def power_flow(
         demand = case.bus_load.sum(axis=0).real
         load_factor *= bus_scale
         scale = (load_factor * demand).sum(axis=1) / demand.sum()
-    machines, at = case.generators, case.generator_bus
+    machines, at = case.generators, case.connection_bus
     regulating = np.array([machine.v_set is not None for machine in machines]) | case.slack[at]
     generation = scale[:, None] * [m.p for m in machines] + 1j * np.array([m.q for m in machines])
-    start = np.array([bus.vm for bus in case.buses])
+    start = np.array([bus.vm for bus in case.buses], dtype=float)
     for machine, bus in zip(machines, at, strict=True):
         start[bus] = machine.v_set or start[bus]
     start = start * np.exp(1j * np.radians([bus.va_deg for bus in case.buses]))
@@ -151,7 +122,22 @@ def power_flow(
     power, current, impedance = case.bus_load
     load = load_factor * (power + magnitude * (current + magnitude * impedance))
     converged &= magnitude.min(axis=1) > LOWEST_VOLTAGE_PU
+    _pass_step_ups(case, voltage, generation)
     return PowerFlow(converged, voltage, generation, load, admittance, case)
+
+
+def _pass_step_ups(case: Case, voltage: np.ndarray, generation: np.ndarray) -> None:
+    """Find the terminal voltage and power of each generator that has its own transformer."""
+    behind = np.flatnonzero(case.generator_bus != case.connection_bus)
+    if not behind.size:
+        return
+    high, low = case.connection_bus[behind], case.generator_bus[behind]
+    branch_to = {bus: k for k, bus in enumerate(case.branch_ends[:, 1].tolist())}
+    y = case.branch_admittance[[branch_to[bus] for bus in low]]
+    current = (generation[:, behind] / voltage[:, high]).conjugate()
+    voltage[:, low] = -(current + y[:, 0, 0] * voltage[:, high]) / y[:, 0, 1]
+    current = y[:, 1, 0] * voltage[:, high] + y[:, 1, 1] * voltage[:, low]
+    generation[:, behind] = voltage[:, low] * current.conjugate()
 
 
 @kernel

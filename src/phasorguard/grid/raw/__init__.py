@@ -1,0 +1,1 @@
+"""Reads PSS/E RAW files, versions 30 to 36."""
