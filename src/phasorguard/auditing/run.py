@@ -1,7 +1,6 @@
 """The audit of any model."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -20,7 +19,7 @@ from phasorguard.auditing.summary import Audit
 from phasorguard.auditing.trials import QUICK, Effort
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.windows import CLASSES, Windows, check_windows
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.events.model import EventModel
@@ -76,14 +75,13 @@ def audit(
             settings = {"model": sha256(model.file.graph).hexdigest(), "purifier": str(purifier)}
             settings |= {"data": read_labels(source).made_by} | asdict(effort)
         place = resume_beside if resume_beside and settings else Path(scratch) / "audit"
-        folder, seed = resume_folder(place, settings, seed)
-        if isinstance(model, StabilityModel):
-            results = audit_stability(source, model, quick, seed, progress)
-        else:
-            results = audit_events(
-                source, model, purifier, effort, seed, folder, scheduler, progress
-            )
-        shutil.rmtree(folder)
+        with resumable(place, settings, seed) as (folder, seed):
+            if isinstance(model, StabilityModel):
+                results = audit_stability(source, model, quick, seed, progress)
+            else:
+                results = audit_events(
+                    source, model, purifier, effort, seed, folder, scheduler, progress
+                )
     return Audit(results | {"quick": quick})
 
 

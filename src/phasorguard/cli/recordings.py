@@ -34,6 +34,9 @@ ChannelMap = Annotated[
     Path | None,
     Option("--map", metavar="F.toml", help="What the columns are: see info --draft-map."),
 ]
+Encoding = Annotated[
+    str, Option(help="Of text that is not UTF-8, such as cp1252 or utf-16.", show_default=False)
+]
 EventModelName = Annotated[str, Option(help="A shipped event model's name, or a .pgm file.")]
 
 

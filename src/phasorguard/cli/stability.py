@@ -1,7 +1,7 @@
 """Commands that make stability models, and that assess with one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,9 +9,8 @@ import phasorguard as pg
 from phasorguard.cli.cases import Approximate, Dyr, Typical, load_with_notes, names_a_grid
 from phasorguard.cli.console import Json, Seed, progress_bar, say, show, show_json, show_table
 from phasorguard.cli.events import Quick
-from phasorguard.cli.recordings import ChannelMap
+from phasorguard.cli.recordings import ChannelMap, Encoding
 from phasorguard.core.errors import InputError, require_extra
-from phasorguard.core.files import check_output
 from phasorguard.core.seeds import choose_seed
 
 LabelledTable = Annotated[
@@ -21,6 +20,13 @@ Label = Annotated[str, Option(metavar="COLUMN", help="The column that holds the 
 Unstable = Annotated[str, Option(metavar="VALUE", help="The label of unstable cases.")]
 _SHOWN_ROWS = 20
 _VALIDATION_SHARE = 0.2
+
+
+def _decoded(table: Any, encoding: str) -> Any:
+    """The table's path, or its contents if they are not in UTF-8."""
+    from phasorguard.io.formats import read_table
+
+    return read_table(table, encoding) if encoding else table
 
 
 def train(
@@ -45,6 +51,7 @@ def train(
     dyr: Dyr = None,
     typical: Typical = False,
     approximate: Approximate = False,
+    encoding: Encoding = "",
     seed: Seed = None,
     json: Json = False,
 ) -> None:
@@ -54,7 +61,13 @@ def train(
         raise InputError("give either a table or a grid")
     if table and names_a_grid(table):
         case = str(table)
-    source = load_with_notes(case, dyr, typical, approximate, out) if case else table
+    from phasorguard.io.outputs import check_outputs
+
+    check_outputs(out, inputs=[table])
+    if case:
+        source = load_with_notes(case, dyr, typical, approximate, out)
+    else:
+        source = _decoded(table, encoding)
     with progress_bar("Training") as progress:
         model = pg.train_stability(
             source,
@@ -92,20 +105,24 @@ def assess(
         bool, Option("--strict", help="Stable only if no 1 % error could hide instability.")
     ] = False,
     channel_map: ChannelMap = None,
+    encoding: Encoding = "",
     json: Json = False,
 ) -> None:
     """Say whether the grid will stay in synchronism: stable, unstable or uncertain."""
+    from phasorguard.io.outputs import check_outputs
     from phasorguard.io.write_table import check_table_name, write_table
 
     check_table_name(out)
-    check_output(out, source, model)
+    check_outputs(out, inputs=[source, model, channel_map])
     if names_a_grid(source):
         raise InputError(
             f"{source} is a grid: assess the output of 'simulate run' or 'simulate stability' on "
             "it, or rank its faults with 'screen'"
         )
     table = pg.assess(
-        pg.read(source, channel_map=channel_map) if channel_map else source, model, strict
+        pg.read(source, channel_map=channel_map) if channel_map else _decoded(source, encoding),
+        model,
+        strict,
     )
     if json:
         show_json({"model": model, "cases": table.to_dicts()})
@@ -128,11 +145,15 @@ def assess(
 
 
 def reduce(
-    table: LabelledTable, label: Label = "stable", unstable: Unstable = "0", json: Json = False
+    table: LabelledTable,
+    label: Label = "stable",
+    unstable: Unstable = "0",
+    encoding: Encoding = "",
+    json: Json = False,
 ) -> None:
     """List a neighbourhood rough set's reduct of a table's columns."""
     require_extra("train", "Reduction")
-    cases = pg.read_cases(table, label, unstable)
+    cases = pg.read_cases(_decoded(table, encoding), label, unstable)
     selector = pg.RoughSetSelector().fit(cases.filled, cases.stable)
     columns = [cases.columns[k] for k in selector.reduct_]
     if json:
@@ -158,11 +179,12 @@ def tune(
     ] = None,
     label: Label = "stable",
     unstable: Unstable = "0",
+    encoding: Encoding = "",
     seed: Annotated[int, Option(help="Decides the split, so it must stay the same to resume.")] = 0,
 ) -> None:
     """Search the settings of one of the paper's models, and print the best as JSON."""
     require_extra("train", "Tuning")
-    training, validation = pg.read_cases(table, label, unstable).split(
+    training, validation = pg.read_cases(_decoded(table, encoding), label, unstable).split(
         [_VALIDATION_SHARE], choose_seed(seed)
     )
     with progress_bar("Searching") as progress:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from phasorguard.core.recording import Recording
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.io.assemble import angle_unit, assemble
 from phasorguard.io.channel_map import ChannelMap
-from phasorguard.io.formats import TableLike
+from phasorguard.io.formats import TableLike, unpacked_bytes
 from phasorguard.io.merge import device_name, merge, other_devices
 from phasorguard.io.read import channel_parts, files_of, read
 from phasorguard.io.series import Channels
@@ -47,12 +47,12 @@ class Archive:
         nominal_hz: float | None = None,
     ) -> None:
         self.stated, self.nominal_hz = ChannelMap.load(channel_map), nominal_hz
-        self.files = files_of(paths) if paths else []
+        self.paths, self.files = paths, files_of(paths) if paths else []
         self.skipped: list[str] = []
         self.recording: Recording
         """Once read: the whole recording or, if it was streamed, its outline."""
-        sizes = (file.stat().st_size for file in self.files if file.is_file())
-        self.streamed = sum(sizes) > WHOLE_BYTES
+        sizes = accumulate(unpacked_bytes(file, WHOLE_BYTES) for file in self.files)
+        self.streamed = any(total > WHOLE_BYTES for total in sizes)
 
     @classmethod
     def of(cls, source: "Source") -> "Archive":

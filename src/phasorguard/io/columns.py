@@ -1,6 +1,5 @@
 """Finds the time and the channels in a table."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
@@ -15,14 +14,10 @@ from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.frame_times import frame_times
 from phasorguard.io.names import Channel, channels_of, from_name
 from phasorguard.io.series import Channels, Series
-from phasorguard.io.table import Table
+from phasorguard.io.table import PMU_COLUMN, Table
 from phasorguard.io.times import is_time_name, read_clock
 from phasorguard.io.units import in_known_unit
 
-_PMU_COLUMN = re.compile(
-    r"(pmu|term(inal)?|station|device|sensor|site|location|bus)[\s_-]*(id|name|code|number)?|id[\s_]*code",
-    re.IGNORECASE,
-)
 _FAR_APART_ROWS = 200
 _MOST_CELLS = 1 << 30
 
@@ -31,7 +26,7 @@ def _understood(
     table: Table, times: tuple[int, ...]
 ) -> tuple[int | None, dict[int, str], dict[int, Channel]]:
     """The column that names each row's PMU, the names of the data columns, and their channels."""
-    label = next((k for k, name in enumerate(table.names) if _PMU_COLUMN.fullmatch(name)), None)
+    label = next((k for k, name in enumerate(table.names) if PMU_COLUMN.fullmatch(name)), None)
     others = {k: name for k, name in enumerate(table.names) if k not in (*times, label)}
     channels = _channels_of(tuple(map(tuple, table.header)), tuple(others)) or _named_by_file(
         table, list(others)
@@ -135,7 +130,7 @@ def _series(table: Table, column: int, channel: Channel) -> Series:
 
 def _status_words(table: Table, column: int) -> np.ndarray:
     cells = table.text(column).str.to_lowercase()
-    if not cells.str.contains(r"^0x|[a-f]").any():
+    if not cells.str.contains(r"^0x|[a-f]|^0\d\d\d$").any():
         return table.numbers(column)
     words = (
         cells.str.replace(r"^(ok|good|valid)$", "0")
@@ -178,7 +173,7 @@ def _one_pmu_a_row(
     table: Table, label: int, seconds: np.ndarray, series: list[Series]
 ) -> tuple[np.ndarray, list[Series]]:
     """Spread a long table, whose rows name their PMU, into a series for each PMU."""
-    names = table.text(label).fill_null("").str.replace(r"\.0$", "")
+    names = table.identifiers(label).cast(pl.String).fill_null("")
     times, frame = np.unique(seconds, return_inverse=True)
     if len(times) * names.n_unique() * len(series) > _MOST_CELLS:
         raise InputError(

@@ -14,10 +14,11 @@ from phasorguard.io.table import Table
 from phasorguard.io.units import quantities_in
 
 _PARTS = {"m": "magnitude", "a": "angle"}
+OWN_STATION = "phasorguard"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def read_comtrade(source: str) -> Table:
+def read_comtrade(source: str, encoding: str) -> Table:
     import comtrade
 
     try:
@@ -97,6 +98,12 @@ def write_comtrade(
     with atomic(path) as configuration, atomic(data_file(path)) as data:
         configuration.write_bytes("\r\n".join(lines).encode())
         rows.tofile(data)
+
+
+def configuration_file(file: Path) -> Path:
+    """A record is read through its .cfg, whichever of its two files was named."""
+    beside = map(file.with_suffix, (".cfg", ".CFG") if file.suffix.lower() == ".dat" else ())
+    return next(filter(Path.exists, beside), file)
 
 
 def data_file(path: PathLike) -> Path:

@@ -2,16 +2,19 @@
 
 import csv
 import re
+from codecs import getincrementaldecoder
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from phasorguard.core.errors import InputError
-from phasorguard.io.table import BLANKS, Table
+from phasorguard.io.table import BLANKS, IDENTIFIER, Table
 
 MOST_COLUMNS = 50_000
 SAMPLE_LINES, SAMPLE_BYTES = 100, 4 << 20
@@ -21,6 +24,9 @@ _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?"
 _STAMP = re.compile(r"\d:\d\d")
 _TIME_OF_DAY = re.compile(r"^[^:]*\d:\d\d:\d\d")
 _SPACED_CELL = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")
+_OPEN_CELL = re.compile(rb'(?:^|[,;\t|]|\xef\xbb\xbf)"(?:[^"]|"")*+\Z')
+_CLOSING = re.compile(rb'(?:[^"]|"")*+"(?:[,;\t|\r]|\Z)')
+_MOST_LINES_IN_CELL = 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Dialect:
     numeric: list[bool]
     header: list[list[str]]
     skipped_lines: int
+    titles: str
 
     def parse(self, text: bytes | str, skip: int = 0, numbers: bool = True) -> pl.DataFrame:
         types = (pl.Float64 if numbers and number else pl.String for number in self.numeric)
@@ -40,7 +47,6 @@ class Dialect:
             glob=False,
             separator=self.separator,
             decimal_comma=self.decimal_comma and self.separator != ",",
-            encoding="utf8-lossy",
             schema={f"column_{k + 1}": kind for k, kind in enumerate(types)},
         )
 
@@ -72,7 +78,22 @@ class Dialect:
         return total - quoted == data.height * (data.width - 1) and last != mark
 
     def table(self, source: str, data: pl.DataFrame, lines: np.ndarray) -> Table:
-        return Table(source, self.header, data, lines, self.decimal_comma)
+        return Table(source, self.header, data, lines, self.decimal_comma, self.titles)
+
+
+def rows_of(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each row, with the number of lines above it. A quoted cell may span lines."""
+    first = 0
+    while first < len(lines):
+        last, rest = first, lines[first]
+        while rest.count(b'"') % 2 and _OPEN_CELL.search(rest):
+            following = range(last + 1, min(last + _MOST_LINES_IN_CELL, len(lines)))
+            end = next((k for k in following if b'"' in lines[k].replace(b'""', b"")), None)
+            if end is None or not (closing := _CLOSING.match(lines[end])):
+                break
+            last, rest = end, lines[end][closing.end() :]
+        yield first, b"\n".join(lines[first : last + 1])
+        first = last + 1
 
 
 def cells_of(line: str, separator: str) -> list[str]:
@@ -113,13 +134,14 @@ def _separator(lines: list[str]) -> str:
 
 
 def dialect_of(source: str, raw: bytes) -> Dialect:
+    """`raw` is in UTF-8."""
     sample = raw[:SAMPLE_BYTES]
-    if b"\0" in sample:
-        raise InputError(f"{source} is not UTF-8 text: export it as CSV UTF-8 or as Parquet")
-    head = (sample if b"\n" in sample else sample.replace(b"\r", b"\n")).split(b"\n", SAMPLE_LINES)[
-        :SAMPLE_LINES
-    ]
-    lines = [line.decode("utf-8-sig", "replace").strip("\r") for line in head]
+    head = (sample if b"\n" in sample else sample.replace(b"\r", b"\n")).split(b"\n", MOST_COLUMNS)
+    if len(raw) > len(sample) and head[1:]:
+        head.pop()
+    above, found = zip(*islice(rows_of(head), SAMPLE_LINES), strict=True)
+    # The sample may end inside a character, which an incremental decoder holds back.
+    lines = [getincrementaldecoder("utf-8-sig")().decode(line).strip("\r") for line in found]
     if not any(line.strip() for line in lines):
         raise InputError(f"{source} is empty: export it again")
     separator = _separator([line for line in lines if line.strip()][-12:])
@@ -146,9 +168,10 @@ def dialect_of(source: str, raw: bytes) -> Dialect:
     ]
     if not header:
         raise InputError(
-            f"{source}: no header with {width} names is above line {first + 1}; add a row that "
-            "names each column"
+            f"{source}: no header with {width} names is above line {above[first] + 1}; add a "
+            "row that names each column"
         )
+    titles = "\n".join(lines[k] for k in range(first) if _is_title(rows[k], width))
     seen = [cells for cells in rows[first:] if len(cells) == width and any(cells)]
     commas = [
         cell
@@ -163,10 +186,13 @@ def dialect_of(source: str, raw: bytes) -> Dialect:
     )
     decimal_comma = bool(commas) and not points
     numeric = [
-        all(_NUMBER.fullmatch(cell) or cell.lower() in BLANKS for cell in column)
-        for column in zip(*seen, strict=True)
+        not IDENTIFIER.fullmatch(name)
+        and all(_NUMBER.fullmatch(cell) or cell.lower() in BLANKS for cell in column)
+        # Leading zeros mark a code, or a status word in hexadecimal.
+        and not (column[0].isdigit() and column[0] != "0" and column[0][0] == "0")
+        for name, column in zip(header[0], zip(*seen, strict=True), strict=True)
     ]
-    return Dialect(separator, decimal_comma, numeric, header, first)
+    return Dialect(separator, decimal_comma, numeric, header, above[first], titles)
 
 
 def _is_title(cells: list[str], width: int) -> bool:

@@ -1,7 +1,10 @@
 """Opens a table in any format, whole or a part at a time."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,18 +14,19 @@ import polars as pl
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.io.table import Table
-from phasorguard.io.text import parse_text, text_parts
+from phasorguard.io.text import is_packed, parse_text, text_parts
 
 
 class _ArrowFrame(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
-TableLike = PathLike | pl.LazyFrame | _ArrowFrame
+FRAME_DUMP = ".c37118"
+TableLike = PathLike | Table | pl.LazyFrame | _ArrowFrame
 """A file, or a data frame of Polars, pandas or PyArrow."""
 
 
-def _parquet_parts(source: str, part_bytes: int | None) -> Iterator[Table]:
+def _parquet_parts(source: str, part_bytes: int | None, _: str) -> Iterator[Table]:
     first = 1
     try:
         for data in (
@@ -58,37 +62,57 @@ def _parquet_batches(source: str, part_bytes: int) -> Iterator[pl.DataFrame]:
             yield pl.DataFrame(batch)
 
 
-def _workbook(source: str, _: int | None) -> Iterator[Table]:
+def _workbook(source: str, *_: object) -> Iterator[Table]:
     from phasorguard.io.xlsx import sheet_as_text
 
     yield from parse_text(source, iter([sheet_as_text(source)]))
 
 
-def _comtrade(source: str, _: int | None) -> Iterator[Table]:
+def _comtrade(source: str, _: int | None, encoding: str) -> Iterator[Table]:
     from phasorguard.io.comtrade_files import read_comtrade
 
-    yield read_comtrade(source)
+    yield read_comtrade(source, encoding)
 
 
-Reader = Callable[[str, int | None], Iterator[Table]]
+Reader = Callable[[str, int | None, str], Iterator[Table]]
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".gz"), text_parts),
     **dict.fromkeys((".parquet", ".pq"), _parquet_parts),
     **dict.fromkeys((".cfg", ".cff"), _comtrade),
-    ".xlsx": _workbook,
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls"), _workbook),
 }
 
 
-def table_parts(path: PathLike, part_bytes: int | None = None) -> Iterator[Table]:
+def table_parts(
+    path: PathLike, part_bytes: int | None = None, encoding: str = ""
+) -> Iterator[Table]:
     """Parts of about that size where the format allows. An unknown ending is read as text."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file; check the path")
-    return READERS.get(Path(path).suffix.lower(), text_parts)(str(path), part_bytes)
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError) as error:
+        raise InputError(f"{encoding!r} is not an encoding: give one like cp1252") from error
+    return READERS.get(Path(path).suffix.lower(), text_parts)(str(path), part_bytes, encoding)
 
 
-def read_table(source: TableLike) -> Table:
+def unpacked_bytes(file: Path, enough: int) -> int:
+    """The size of a file's contents. Counting stops once it is past `enough`."""
+    with suppress(OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
+        if is_packed(file):
+            with gzip.open(file) as stream:
+                return stream.seek(enough + 1)
+        if READERS.get(file.suffix.lower()) is _parquet_parts:
+            table = pl.scan_parquet(file, glob=False)
+            return 8 * len(table.collect_schema()) * table.select(pl.len()).collect().item()
+    return file.stat().st_size if file.is_file() else 0
+
+
+def read_table(source: TableLike, encoding: str = "") -> Table:
+    if isinstance(source, Table):
+        return source
     if isinstance(source, str | os.PathLike):
-        return next(table_parts(source))
+        return next(table_parts(source, None, encoding))
     if not (isinstance(source, pl.LazyFrame) or hasattr(source, "__arrow_c_stream__")):
         raise InputError(f"this is a {type(source).__name__}: give a file's path or a data frame")
     frame: Any = source

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
+from phasorguard.core.recording import QUANTITIES
 from phasorguard.io.units import quantities_in
 
 _TYPES = {name: name for name in ("f", "vm", "va", "im", "ia", "p", "q", "status")}
@@ -54,6 +55,7 @@ _WORDS = [
 ]
 _UNIT_IN_BRACKETS = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
 _UNIT_SUFFIX = re.compile(r"[\s_](hz|mhz|kv|pu|deg|degrees|rad|radians|amps?|ka)$", re.IGNORECASE)
+OWN_NAME = re.compile(rf"(.*): ({'|'.join(QUANTITIES.values())}|status) \[([\w-]*)\]", re.DOTALL)
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 

@@ -11,13 +11,15 @@ from phasorguard.core.recording import Recording
 from phasorguard.io.assemble import assemble
 from phasorguard.io.channel_map import ChannelMap, draft_text
 from phasorguard.io.columns import channels_in, understood_columns
-from phasorguard.io.formats import READERS, TableLike, read_table, table_parts
+from phasorguard.io.comtrade_files import configuration_file
+from phasorguard.io.formats import FRAME_DUMP, READERS, TableLike, read_table, table_parts
 from phasorguard.io.merge import merge
+from phasorguard.io.outputs import exports, holds_results
 from phasorguard.io.series import Channels
 
-FRAME_DUMP = ".c37118"
 MOST_FILES = 200_000
 _NOTES = ("readme", "license", "licence", "notice", "source")
+_MONITOR_LOG = "findings.jsonl"
 
 
 def read(
@@ -50,25 +52,29 @@ def files_of(paths: Iterable[PathLike]) -> list[Path]:
         if not found:
             raise InputError(f"{path} holds no recording: check the path")
         files += found
-    # A COMTRADE record is read through its .cfg, whichever of its two files was named.
-    files = [_configuration(file) if file.suffix.lower() == ".dat" else file for file in files]
+    files = list(map(configuration_file, files))
+    if files[1:]:
+        files = [file for file in files if not holds_results(file)] or files
     if not 0 < len(files) <= MOST_FILES:
         raise InputError(f"give 1 to {MOST_FILES:,} files at a time")
     return list(dict.fromkeys(files))
 
 
-def _configuration(data: Path) -> Path:
-    return next((file for file in map(data.with_suffix, (".cfg", ".CFG")) if file.exists()), data)
-
-
 def _inside(folder: Path) -> list[Path]:
-    return [
+    files = [
         file
         for file in sorted(folder.rglob("*"))
         if file.suffix.lower() in (*READERS, FRAME_DUMP)
         and file.stem.lower() not in _NOTES
-        and not any(part[0] in ".~" for part in file.relative_to(folder).parts)
+        and not any(
+            part[0] in ".~" or part.endswith(".partial") for part in file.relative_to(folder).parts
+        )
     ]
+    parents = {file.parent for file in files}
+    left_out = {parent / name for parent in parents for name in exports(parent)}
+    # A monitor's log keeps copies of the data around its findings.
+    copies = {one for one in parents if one != folder and (one.parent / _MONITOR_LOG).exists()}
+    return [f for f in files if f not in left_out and f.parent not in copies] or files
 
 
 def channel_parts(

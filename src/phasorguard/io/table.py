@@ -1,5 +1,6 @@
 """A table from a file, as header rows and columns."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,13 @@ import polars as pl
 from phasorguard.core.errors import InputError
 
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "-nan", "#num!")
+PMU_COLUMN = re.compile(
+    r"(pmu|term(inal)?|station|device|sensor|site|location|bus)[\s_-]*(id|name|code|number)?"
+    r"|id[\s_]*code",
+    re.IGNORECASE,
+)
+IDENTIFIER = re.compile(rf"case|{PMU_COLUMN.pattern}", re.IGNORECASE)
+"""The names of columns whose cells are kept as written, even if they look like numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +27,8 @@ class Table:
     lines: np.ndarray
     """Each row's line in the file."""
     decimal_comma: bool = False
+    titles: str = ""
+    """The lines above the data that are not part of the header."""
 
     @property
     def names(self) -> list[str]:
@@ -32,6 +42,17 @@ class Table:
         """The cells as text, null where blank."""
         cells = self.data.to_series(column).cast(pl.String).str.strip_chars()
         return cells.set(cells.str.to_lowercase().is_in(BLANKS).fill_null(False), None)
+
+    def identifiers(self, column: int) -> pl.Series:
+        """The cells as written: whole numbers if that changes none of them, and otherwise text."""
+        cells = self.data.to_series(column)
+        if cells.dtype.is_float() and (cells % 1 == 0).all():
+            return cells.cast(pl.Int64, strict=False)
+        if cells.dtype != pl.String:
+            return cells
+        cells = cells.str.strip_chars()
+        whole = cells.cast(pl.Int64, strict=False)
+        return whole if whole.cast(pl.String).eq_missing(cells).all() else cells
 
     def numbers(self, column: int) -> np.ndarray:
         """NaN where blank."""

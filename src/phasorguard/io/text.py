@@ -3,33 +3,64 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
+from io import TextIOWrapper
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from phasorguard.core.errors import InputError
-from phasorguard.io.dialect import SAMPLE_BYTES, SAMPLE_LINES, Dialect, cells_of, dialect_of
+from phasorguard.core.files import PathLike
+from phasorguard.io.binary_files import check_not_binary
+from phasorguard.io.dialect import (
+    SAMPLE_BYTES,
+    SAMPLE_LINES,
+    Dialect,
+    cells_of,
+    dialect_of,
+    rows_of,
+)
 from phasorguard.io.table import Table
 
 LARGEST_BYTES = 4 << 30
+PACKED_BYTES, MOST_EXPANSION = 128 << 20, 20
+"""A gzip file that is read whole may unpack to this many bytes, or to this many times its size."""
 
 
-def text_parts(source: str, part_bytes: int | None) -> Iterator[Table]:
+class EncodingError(InputError):
+    """Text that is not in the encoding that it was read as."""
+
+
+@contextmanager
+def decoding(source: PathLike, encoding: str) -> Iterator[None]:
+    """Explain a failure to decode in the block."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise EncodingError(
+            f"{source} is not {encoding or 'UTF-8'} text: save it as UTF-8, or name its encoding "
+            "with --encoding, such as cp1252 or utf-16"
+        ) from error
+
+
+def text_parts(source: str, part_bytes: int | None, encoding: str = "") -> Iterator[Table]:
     large = SAMPLE_BYTES < Path(source).stat().st_size <= LARGEST_BYTES
-    if large and not part_bytes and not source.lower().endswith(".gz"):
+    if large and not (part_bytes or encoding or is_packed(source)):
         # Polars maps a tidy file into memory itself, which spares two copies of it.
-        dialect = dialect_of(source, next(_blocks(source, SAMPLE_BYTES // 4)))
+        dialect = dialect_of(source, next(_blocks(source, SAMPLE_BYTES // 4, encoding)))
         plain = dialect.separator != " " and not dialect.decimal_comma
         data = dialect.tidy(source, dialect.skipped_lines) if plain else None
         if data is not None and data.height:
             yield dialect.table(source, data, dialect.skipped_lines + 1 + np.arange(data.height))
             return
-    yield from parse_text(source, _blocks(source, part_bytes))
+    yield from parse_text(source, _blocks(source, part_bytes, encoding))
+
+
+def is_packed(source: PathLike) -> bool:
+    return str(source).lower().endswith(".gz")
 
 
 def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
@@ -49,25 +80,28 @@ def parse_text(source: str, blocks: Iterator[bytes]) -> Iterator[Table]:
         first_line, block = first_line + block.count(b"\n"), following
 
 
-def _blocks(source: str, size: int | None) -> Iterator[bytes]:
-    """Whole lines. A short last block joins the one before it."""
-    too_large = InputError(f"{source} is over {LARGEST_BYTES >> 30} GiB of text: split it by time")
-    packed = source.lower().endswith(".gz")
+def _blocks(source: str, size: int | None, encoding: str) -> Iterator[bytes]:
+    """Whole lines in UTF-8. A short last block joins the one before it."""
     try:
-        with (gzip.open if packed else open)(source, "rb") as stream:
+        with (gzip.open if is_packed(source) else open)(source, "rb") as stream:
+            check_not_binary(source, stream.peek(512)[:512])
+            text = TextIOWrapper(stream, encoding, newline="") if encoding else None
+
+            def read(count: int) -> bytes:
+                with decoding(source, encoding):
+                    if text:
+                        return (text.read(count) + text.readline(SAMPLE_BYTES)).encode()
+                    block = stream.read(count) + stream.readline(SAMPLE_BYTES)
+                    if not block.isascii():
+                        block.decode()
+                    if b"\0" in block[:SAMPLE_BYTES]:
+                        raise UnicodeError
+                    return block
+
             if size is None:
-                if Path(source).stat().st_size > LARGEST_BYTES:
-                    raise too_large
-                parts = (
-                    list(islice(iter(partial(stream.read, LARGEST_BYTES >> 6), b""), 65))
-                    if packed
-                    else [stream.read()]
-                )
-                if len(parts) > 64:
-                    raise too_large
-                yield b"".join(parts)
+                yield _whole(source, read)
                 return
-            blocks = iter(lambda: stream.read(size) + stream.readline(SAMPLE_BYTES), b"")
+            blocks = iter(partial(read, size), b"")
             block = next(blocks, b"")
             for following in blocks:
                 if len(following) < size // 2 or (
@@ -80,6 +114,22 @@ def _blocks(source: str, size: int | None) -> Iterator[bytes]:
             yield block
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{source} is truncated or is not gzip: copy it again") from error
+
+
+def _whole(source: str, read: Callable[[int], bytes]) -> bytes:
+    size, most = Path(source).stat().st_size, LARGEST_BYTES
+    if is_packed(source):
+        most = min(most, max(PACKED_BYTES, MOST_EXPANSION * size))
+    blocks, total = [], 0
+    while max(size, total) <= most and (block := read(max(size, SAMPLE_BYTES))):
+        blocks.append(block)
+        total += len(block)
+    if max(size, total) > most:
+        raise InputError(
+            f"{source} holds over {most >> 20:,} MiB of text, too much to read at once: split it "
+            "by time, or use 'analyze', 'info' or 'convert', which read a part at a time"
+        )
+    return b"".join(blocks)
 
 
 def _table(source: str, body: bytes, first_line: int, dialect: Dialect) -> Table:
@@ -100,11 +150,12 @@ def _whole_rows(
     width, mark = len(header[0]), separator.encode()
     kept, numbers = [], []
     lines = body.rstrip(b"\r\n").split(b"\n")
-    for number, line in enumerate(lines, first_line):
+    for above, line in rows_of(lines):
+        number = first_line + above
         if not line.strip(mark + b' \t\r"\x1a'):
             continue
         if line.count(mark) != width - 1 or not line[:1].isdigit():
-            cells = cells_of(line.decode("utf-8-sig", "replace").strip("\r"), separator)
+            cells = cells_of(line.decode("utf-8-sig").strip("\r"), separator)
             is_note = not any(cells[1:]) and not cells[0][:1].isdigit()
             if is_note or line.startswith(b"#") or cells in header:
                 continue

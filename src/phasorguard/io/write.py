@@ -3,11 +3,12 @@
 from itertools import chain
 from pathlib import Path
 
-from phasorguard.core.files import PathLike, atomic, check_output
+from phasorguard.core.files import PathLike, atomic, claimed
 from phasorguard.core.recording import Recording
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.io.archive import Archive, Source
 from phasorguard.io.comtrade_files import data_file, write_comtrade
+from phasorguard.io.outputs import Contents, check_outputs, note_export
 from phasorguard.io.write_table import as_text, check_table_name
 
 RECORDING_ENDINGS = (".parquet", ".csv", ".cfg")
@@ -24,10 +25,16 @@ def write_recording(
     """
     archive, ending = Archive.of(source), Path(path).suffix.lower()
     check_table_name(path, RECORDING_ENDINGS)
-    check_output(path, *archive.files)
+    files = [path, data_file(path)] if ending == ".cfg" else [path]
+    check_outputs(*files, inputs=archive.files, contents=Contents.EXPORT)
+    with claimed(path):
+        _write(archive, path, ending, progress)
+        note_export(path, archive.paths)
+
+
+def _write(archive: Archive, path: PathLike, ending: str, progress: Progress) -> None:
     pieces = archive.pieces(progress)
     if ending == ".cfg":
-        check_output(data_file(path), *archive.files)
         whole = Recording.joined(list(pieces))
         columns = whole.named_columns()
         write_comtrade(

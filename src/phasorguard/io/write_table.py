@@ -6,6 +6,7 @@ import polars as pl
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, atomic
+from phasorguard.io.outputs import check_replacement, table_contents
 
 _FORMULA = r"^([=+\-@\t\r])"
 
@@ -21,6 +22,7 @@ def write_table(table: pl.DataFrame, path: PathLike) -> None:
     """Parquet or CSV, by the ending. In CSV, text that a spreadsheet would run gets an
     apostrophe."""
     check_table_name(path)
+    check_replacement(path, table_contents(table.columns))
     with atomic(path) as scratch:
         if scratch.suffix.lower() == ".parquet":
             table.write_parquet(scratch)

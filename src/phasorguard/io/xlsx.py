@@ -4,6 +4,7 @@ import csv
 import zipfile
 from datetime import date, datetime, time
 from io import StringIO
+from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
@@ -17,16 +18,21 @@ _MOST_CELLS = 50_000_000
 def sheet_as_text(source: str) -> bytes:
     too_large = InputError(f"{source} is too large a workbook: save it as CSV")
     try:
-        with zipfile.ZipFile(source) as archive:
-            if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED_BYTES:
-                raise too_large
+        size = Path(source).stat().st_size
+        if zipfile.is_zipfile(source):
+            with zipfile.ZipFile(source) as archive:
+                size = sum(part.file_size for part in archive.infolist())
+        if size > LARGEST_UNPACKED_BYTES:
+            raise too_large
         book = CalamineWorkbook.from_path(source)
         sheets = (
             book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
         )
         sheet = max(sheets, key=lambda one: one.height)
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"{source} is not a whole xlsx workbook: save it again") from error
+        raise InputError(
+            f"{source} is not a whole workbook: save it again or, if it is text, name it .csv"
+        ) from error
     if sheet.height * sheet.width > _MOST_CELLS:
         raise too_large
     text = StringIO()

@@ -1,7 +1,6 @@
 """Writes a finished study."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,8 @@ from phasorguard.report.page import write_page
 def publish(
     template: str, folder: Path, results: dict[str, Any], figures: dict[str, Figure], **more: Any
 ) -> None:
-    """`report.html` and `results.json` take the place of the folder that the work was kept in."""
+    """`report.html` and `results.json` go beside the folder that the work was kept in."""
     with atomic(folder.with_name("results.json")) as scratch:
         scratch.write_text(json.dumps(results), "utf-8")
     plots = {title: inline_svg(figure) for title, figure in figures.items()}
     write_page(template, folder.with_name("report.html"), figures=plots, **results, **more)
-    shutil.rmtree(folder)

@@ -1,6 +1,5 @@
 """Trains and calibrates a stability model, on a table or on a grid that it simulates itself."""
 
-import shutil
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, check_output
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.grid.case import Case
 from phasorguard.io.formats import TableLike
@@ -62,8 +61,6 @@ def train_stability(
     settings: dict[str, Any] = {"command": "train stability", "arch": arch, "steps": steps}
     if isinstance(source, Case):
         settings |= {"case": f"{Path(source.name).name} {source.fingerprint}", "cases": cases}
-        folder, seed = resume_folder(out, settings, seed)
-        corpus = simulated_corpus(source, cases, seed, progress=progress)
     else:
         table = read_cases(source, label, unstable)
         table.split(
@@ -73,13 +70,16 @@ def train_stability(
             "table": sha256(table.x.tobytes() + table.stable.tobytes()).hexdigest()[:16],
             "cases": len(table),
         }
-        folder, seed = resume_folder(out, settings, seed)
-        training, calibration, test = table.split([CALIBRATION_SHARE, TEST_SHARE], seed)
-        corpus = Corpus([training], [calibration], {"test": test})
-    file = train_on(corpus, seed, arch, steps, folder, progress).file
-    file = replace(file, name=str(out), card=file.card | {"trained_by": settings | {"seed": seed}})
-    file.save(out)
-    shutil.rmtree(folder)
+    with resumable(out, settings, seed) as (folder, seed):
+        if isinstance(source, Case):
+            corpus = simulated_corpus(source, cases, seed, progress=progress)
+        else:
+            training, calibration, test = table.split([CALIBRATION_SHARE, TEST_SHARE], seed)
+            corpus = Corpus([training], [calibration], {"test": test})
+        file = train_on(corpus, seed, arch, steps, folder, progress).file
+        card = file.card | {"trained_by": settings | {"seed": seed}}
+        file = replace(file, name=str(out), card=card)
+        file.save(out)
     return StabilityModel(file)
 
 

@@ -11,8 +11,8 @@ from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.io.assemble import assemble
 from phasorguard.io.columns import channels_in
-from phasorguard.io.formats import TableLike, read_table
-from phasorguard.io.read import FRAME_DUMP, read
+from phasorguard.io.formats import FRAME_DUMP, TableLike, read_table
+from phasorguard.io.read import read
 from phasorguard.io.table import Table
 from phasorguard.io.times import is_time_name
 from phasorguard.stability.calibration import VERDICTS
@@ -72,9 +72,7 @@ def _table_verdicts(table: Table, model: StabilityModel, strict: bool) -> pl.Dat
         parts.append(_verdicts(model, strict, x, {}))
     verdicts = pl.concat(parts)
     if "case" in where:
-        case = table.data.to_series(where["case"]).alias("case")
-        whole = case.dtype.is_float() and (case % 1 == 0).all()
-        verdicts.insert_column(0, case.cast(pl.Int64) if whole else case)
+        verdicts.insert_column(0, table.identifiers(where["case"]).alias("case"))
     return verdicts
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from phasorguard.core.files import PathLike
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.events.training.train import Design
 from phasorguard.learn.loop import best_device
@@ -29,9 +29,9 @@ def reproduce_purification(
     """
     width = Design(width=resnet_width).width or (64 if best_device().type == "cuda" else 16)
     effort = QUICK if quick else Effort(width)
-    folder, seed = resume_folder(Path(out) / "results", asdict(effort), seed)
-    results = Experiment(folder, effort, seed).run_all(progress)
-    results |= {"quick": quick, "paper": {"f1": paper.TABLE_I, "times_ms": paper.TABLE_II_MS}}
-    names = {"labels": paper, "networks": NETWORK_NAMES}
-    publish("purification_study.html", folder, results, figures(results), **names)
+    with resumable(Path(out) / "results", asdict(effort), seed) as (folder, seed):
+        results = Experiment(folder, effort, seed).run_all(progress)
+        results |= {"quick": quick, "paper": {"f1": paper.TABLE_I, "times_ms": paper.TABLE_II_MS}}
+        names = {"labels": paper, "networks": NETWORK_NAMES}
+        publish("purification_study.html", folder, results, figures(results), **names)
     return results

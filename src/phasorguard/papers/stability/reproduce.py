@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from phasorguard.core.files import PathLike
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.papers.publish import publish
 from phasorguard.papers.stability.experiment import QUICK, Effort, Experiment
@@ -18,8 +18,8 @@ def reproduce_stability(
 ) -> dict[str, Any]:
     """Write `report.html` and `results.json` into the folder `out`. A killed run resumes."""
     effort = QUICK if quick else Effort()
-    folder, seed = resume_folder(Path(out) / "results", asdict(effort), seed)
-    results = Experiment(folder, effort, seed).run_all(progress)
-    results = {"tables": tables(results), "quick": quick} | results
-    publish("stability_study.html", folder, results, figures(results))
+    with resumable(Path(out) / "results", asdict(effort), seed) as (folder, seed):
+        results = Experiment(folder, effort, seed).run_all(progress)
+        results = {"tables": tables(results), "quick": quick} | results
+        publish("stability_study.html", folder, results, figures(results))
     return results
