@@ -26,7 +26,10 @@ PSSE = {
     "GENROU": ("GENROU", "GENROU", "TEST_GENROU", None, 1),
     "GENROU, high saturation": ("GENROU", "GENROU_HIGH_SAT", "TEST_GENROU_HIGH_SAT", None, 1),
     "GENROU, no saturation": ("GENROU", "GENROU_NO_SAT", "TEST_GENROU_NO_SAT", None, 1),
+    "GENROE": ("GENROE", "GENROE", "TEST_GENROE", None, 1),
+    "GENROE, high saturation": ("GENROE", "GENROE_HIGH_SAT", "TEST_GENROE_HIGH_SAT", None, 1),
     "GENSAL": ("GENSAL", "GENSAL", "TEST_GENSAL", None, 1),
+    "GENSAE": ("GENSAE", "GENSAE", "TEST_GENSAE", None, 1),
     "GAST, ESAC1A": ("GAST", "GAST", "GAST_TEST", None, 1),
     "TGOV1, ESAC1A": ("TGOV1", "TGOV1", "TEST_TGOV1", None, 1),
     "HYGOV": ("HYGOV", "HYGOV", "HYGOV_RESULTS", 1, 2),
@@ -35,6 +38,14 @@ PSSE = {
     "SEXS": ("SEXS", "SEXS", "SEXS_RESULTS", 1, None),
     "SEXS, TE = 0": ("SEXS", "SEXS_noTE", "SEXS_RESULTS_NoTE", 1, None),
     "EXST1": ("EXST1", None, "results_PSSe", None, None),
+    "EXAC1": ("EXAC1", None, "results_PSSe", None, None),
+}
+_FAULT = pg.BusFault(4, 2.0, 2.15)
+_ISLAND = pg.GeneratorTrip(3, 2.0)
+OPENIPSL = {
+    **dict.fromkeys(("control-GENROU", "control-ESDC2A", "ESDC2A-KE0-VRMAX0", "ESDC1A"), _FAULT),
+    **dict.fromkeys(("IEEET1", "IEEET2", "EXAC2", "ESST4B", "SCRX", "PSS2A"), _FAULT),
+    **dict.fromkeys(("control-TGOV1", "IEESGO", "WSIEG1", "GGOV1"), _ISLAND),
 }
 
 
@@ -106,6 +117,24 @@ def against_psse(data, name):
     return Comparison(reference[:, 0], pairs)
 
 
+def against_table(folder, disturbance):
+    """For a folder that holds a case, and results with named columns at 100 rows a second."""
+    reference = np.genfromtxt(folder / "results.csv", delimiter=",", names=True)
+    case = pg.load_case(folder / "case.raw", folder / "case.dyr")
+    time_s = reference["time_s"]
+    ours = pg.simulate_run(case, pg.Scenario((disturbance,)), time_s[-1] + 0.01, 100).to_frame()
+    ours = ours[np.rint(100 * time_s).astype(int)]
+    pairs = {}
+    for unit, prefix in (("pu", "vm_"), ("degrees", "delta_")):
+        if names := [name for name in reference.dtype.names if name.startswith(prefix)]:
+            pairs[unit] = ours[names].to_numpy(), np.column_stack([reference[n] for n in names])
+    return Comparison(time_s, pairs)
+
+
+def against_openipsl(data, name):
+    return against_table(data / "reference/openipsl" / name, OPENIPSL[name])
+
+
 @styled
 def plot(comparisons):
     """For each comparison, the trace that differs most."""
@@ -136,6 +165,7 @@ def main():
         data, "wecc179_fault", published=True
     )
     comparisons |= {f"PSS/E: {name}": against_psse(data, name) for name in PSSE}
+    comparisons |= {f"OpenIPSL: {name}": against_openipsl(data, name) for name in OPENIPSL}
     for name, found in comparisons.items():
         print(f"| {name} | {found.error('pu'):.5f} | {found.error('degrees'):.3f} |")
     if sys.argv[1:]:

@@ -90,6 +90,8 @@ class Generator:
     q_max: float = np.inf
     slip_damping: float = 0.0
     """Torque per unit of speed relative to the centre of inertia, on the machine's base."""
+    renewable: bool = False
+    """Its record marks it as a wind or solar plant."""
     terminal: int | None = None
     """The internal bus behind a step-up transformer that the generator's own record gives.
 

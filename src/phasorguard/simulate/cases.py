@@ -13,6 +13,9 @@ from phasorguard.grid.powerflow import power_flow
 from phasorguard.grid.typical import typical_classical
 from phasorguard.simulate.dyr_models import has_source, with_dyr_models
 
+SMALL_SHARE = 0.02
+"""Of the grid's output, the most that conventional units without a record may have."""
+
 
 def load_case(
     source: PathLike,
@@ -42,40 +45,60 @@ def load_case(
         )
     if dyr is not None:
         case = with_dyr_models(case, dyr, approximate)
-    return _with_every_machine(case, typical, net_as_load=approximate and dyr is not None)
-
-
-def _with_every_machine(case: Case, typical: bool, net_as_load: bool) -> Case:
-    bare = [k for k, machine in enumerate(case.generators) if not has_source(machine.models)]
+    bare = [k for k, unit in enumerate(case.generators) if not has_source(unit.models)]
     if not bare:
         return case
-    if not (typical or net_as_load):
+    if not (typical or (dyr is not None and (approximate or _meant_as_loads(case, bare)))):
         raise InputError(
             f"{case.name}: {len(bare)} of {len(case.generators)} generators have no machine "
             f"model, such as {case.generators[bare[0]]}. Give their records in --dyr FILE, or "
             "--typical for classical machines"
+            + ("" if dyr is None else ", or --approximate for negative loads")
         )
     netted = [] if typical else [k for k in bare if not case.slack[case.connection_bus[k]]]
-    loads, notes = list(case.loads), list(case.notes)
-    if netted:
-        flow = power_flow(case)
-        if not flow.converged[0]:
-            raise InputError(
-                f"{case.name}: the power flow does not converge; start from a solved case"
-            )
-        for k in netted:
-            unit, power = case.generators[k], complex(flow.generation[0, k])
-            loads.append(Load(unit.terminal or unit.bus, -power, held=True))
-            notes.append(
-                f"{unit} has no machine model and became a negative load of "
-                f"{power.real * case.base_mva:.1f} MW"
-            )
-    if classical := [str(case.generators[k]) for k in sorted(set(bare) - set(netted))]:
-        notes.append(f"given typical classical machines: {listed(classical)}")
+    case = _with_classical(case, sorted(set(bare) - set(netted)))
+    return _with_negative_loads(case, netted) if netted else case
+
+
+def _meant_as_loads(case: Case, bare: list[int]) -> bool:
+    """Planning cases give no records to their small units, or to wind and solar plants.
+
+    A unit that has only controls, or a large conventional one, is more likely a mistake.
+    """
+    units = [case.generators[k] for k in bare]
+    if any(unit.models for unit in units) or case.slack[case.connection_bus[bare]].any():
+        return False
+    conventional = sum(abs(complex(unit.p, unit.q)) for unit in units if not unit.renewable)
+    return conventional <= SMALL_SHARE * sum(abs(unit.p) for unit in case.generators)
+
+
+def _with_classical(case: Case, chosen: list[int]) -> Case:
+    if not chosen:
+        return case
+    generators = list(case.generators)
+    for k in chosen:
+        generators[k] = typical_classical(generators[k], case.base_mva)
+    note = f"given typical classical machines: {listed([str(generators[k]) for k in chosen])}"
+    return replace(case, generators=tuple(generators), notes=(*case.notes, note))
+
+
+def _with_negative_loads(case: Case, chosen: list[int]) -> Case:
+    flow = power_flow(case)
+    if not flow.converged[0]:
+        raise InputError(f"{case.name}: the power flow does not converge; start from a solved case")
     generators = dict(enumerate(case.generators))
-    generators |= {k: typical_classical(generators[k], case.base_mva) for k in bare}
-    for k in netted:
-        del generators[k]
+    units, powers = [generators.pop(k) for k in chosen], flow.generation[0, chosen].tolist()
+    loads = [
+        Load(unit.terminal or unit.bus, -power, held=True)
+        for unit, power in zip(units, powers, strict=True)
+    ]
+    note = (
+        f"{len(units)} generators have no machine model and became negative loads of "
+        f"{sum(powers).real * case.base_mva:.0f} MW in all: {listed(list(map(str, units)))}"
+    )
     return replace(
-        case, generators=tuple(generators.values()), loads=tuple(loads), notes=tuple(notes)
+        case,
+        generators=tuple(generators.values()),
+        loads=(*case.loads, *loads),
+        notes=(*case.notes, note),
     )

@@ -140,6 +140,7 @@ class System:
         signals["to_machine_base"][:] = to_machine_base
         signals["slip_damping"][:] = [[machine.slip_damping] for machine in machines]
         return signals | {
+            "base_mva": np.full(voltage.shape, [[machine.base_mva] for machine in machines]),
             "voltage": voltage,
             "current": current,
             "terminal_angle": self.network.unwrapped_angles(flow.voltage).T[case.generator_bus],

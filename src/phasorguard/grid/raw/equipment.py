@@ -139,4 +139,5 @@ def _generator(raw: RawFile, bus: int, entry: Entry) -> Generator:
         q=mvar / raw.base_mva,
         q_min=limits[0] / raw.base_mva,
         q_max=limits[1] / raw.base_mva,
+        renewable=mode in (1, 2, 3),
     )

@@ -12,6 +12,8 @@ LIMIT_RETURN_S = 0.005
 wherever the limit itself moves."""
 LOOP_BREAKER_S = 0.002
 """The least time constant of a block whose output feeds back to its own input."""
+FOLLOWER_S = 0.02
+"""The lag of a state that stands for a signal's value one time step earlier."""
 
 
 @inline
@@ -40,6 +42,13 @@ def washout(u: Value, x: Value, gain: Value, t: Value) -> tuple[Value, Value]:
 
 
 @inline
+def high_pass(u: Value, x: Value, t: Value) -> tuple[Value, Value]:
+    """s t / (1 + s t)"""
+    lagged, rate = lag(u, x, t)
+    return where(t > 0, u - lagged, u), rate
+
+
+@inline
 def second_order(
     u: Value, x: Value, slope: Value, lead: tuple[Value, Value], lags: tuple[Value, Value]
 ) -> tuple[Value, Value, Value]:
@@ -63,6 +72,40 @@ def limited_lag(u: Value, x: Value, t: Value, low: Value, high: Value) -> tuple[
     """1 / (1 + s t) with non-windup limits."""
     lagged, rate = lag(u, x, t)
     return clip(lagged, low, high), where(t > 0, limited_integrator(rate, x, low, high)[1], 0)
+
+
+@inline
+def limited_lead_lag(
+    u: Value, x: Value, t_lead: Value, t_lag: Value, low: Value, high: Value
+) -> tuple[Value, Value]:
+    """(1 + s t_lead) / (1 + s t_lag) with non-windup limits: its state follows its output."""
+    plain, plain_rate = limited_lag(u, x, t_lag, low, high)
+    led = clip(x + (u - x) * t_lead / t_lag, low, high)
+    leads = (t_lead > 0) & (t_lag > 0)
+    return where(leads, led, plain), where(leads, (led - x) / t_lead, plain_rate)
+
+
+@inline
+def limited_pi(
+    u: Value, x: Value, kp: Value, ki: Value, low: Value, high: Value
+) -> tuple[Value, Value]:
+    """kp + ki / s, whose integral stops while the output is at a limit, as in IEEE 421.5."""
+    free, pace = kp * u + x, 1 / LIMIT_RETURN_S
+    rate = clip(ki * u, minimum(pace * (low - free), 0), maximum(pace * (high - free), 0))
+    return clip(free, low, high), rate
+
+
+@inline
+def deadband(u: Value, width: Value) -> Value:
+    """Zero within `width` of zero, with no step at the edges."""
+    return u - clip(u, -width, width)
+
+
+@inline
+def backlash(u: Value, x: Value, play: Value) -> tuple[Value, Value]:
+    """The output stays where it is until the input is `play` away from it."""
+    dragged = clip(x, u - play, u + play)
+    return dragged, where(play > 0, (dragged - x) / FOLLOWER_S, 0)
 
 
 @inline

@@ -8,26 +8,17 @@ from phasorguard.simulate.devices.blocks import (
     lag,
     lead_lag,
     limited_lag,
-    rectifier,
     widened,
 )
+from phasorguard.simulate.devices.compound_source import bridge_voltage, start_source
 from phasorguard.simulate.devices.device import Device, Stage
-from phasorguard.simulate.engine.lanes import Rows, Value, inline, minimum, sqrt
-
-
-@inline
-def _bridge_voltage(p: Rows, g: Rows) -> Value:
-    """VB, from the source |KP V + j (KI + KP XL) I| with KP turned by THETAP."""
-    a_re, a_im = g.v_re - p.XL * g.i_im, g.v_im + p.XL * g.i_re
-    re = p.kp_re * a_re - p.kp_im * a_im - p.KI * g.i_im
-    im = p.kp_re * a_im + p.kp_im * a_re + p.KI * g.i_re
-    return minimum(rectifier(sqrt(re * re + im * im), p.KC * g.ifd), p.VBMAX)
+from phasorguard.simulate.engine.lanes import Rows, minimum
 
 
 def start(p: Rows, x: Rows, g: Rows) -> None:
-    p.kp_re, p.kp_im = p.KP * np.cos(np.radians(p.THETAP)), p.KP * np.sin(np.radians(p.THETAP))
+    start_source(p, p.THETAP)
     p.TM = np.maximum(p.TM, LOOP_BREAKER_S)
-    x.inner = g.efd / _bridge_voltage(p, g)
+    x.inner = g.efd / minimum(bridge_voltage(p, g, p.XL), p.VBMAX)
     x.regulator = x.inner / p.KM + np.minimum(p.KG * g.efd, p.VGMAX)
     x.sensor, x.compensator = g.vt, x.regulator / p.KA
     g.vref = g.vt + x.compensator
@@ -37,7 +28,7 @@ def start(p: Rows, x: Rows, g: Rows) -> None:
 
 
 def equations(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
-    g.efd = _bridge_voltage(p, g) * clip(x.inner, p.VMMIN, p.VMMAX)
+    g.efd = minimum(bridge_voltage(p, g, p.XL), p.VBMAX) * clip(x.inner, p.VMMIN, p.VMMAX)
     sensed, dx.sensor = lag(g.vt, x.sensor, p.TR)
     error = clip(g.vref - sensed + g.vs, p.VIMIN, p.VIMAX)
     shaped, dx.compensator = lead_lag(error, x.compensator, p.TC, p.TB)

@@ -1,48 +1,57 @@
 """The input signals and the output logic that stabilisers share."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from phasorguard.simulate.devices.blocks import clip
 from phasorguard.simulate.engine.lanes import Rows, Value, inline, maximum, sqrt, where
 
-MODES = (1, 2, 3, 4, 5, 6)
-"""Speed, bus frequency, electrical power, accelerating power, voltage, and its derivative."""
-SENSOR_STATES = "seen_re seen_im"
+MODES = (0, 1, 2, 3, 4, 5, 6)
+"""Nothing, speed, bus frequency, electrical power, accelerating power, voltage, and its rate."""
+TWO_SENSORS = "seen1_re seen1_im seen2_re seen2_im"
 _SENSOR_S = 0.01
-"""Bus frequency and the voltage's derivative are read through a lag this long."""
-
-
-def start_sensor(x: Rows, g: Rows) -> None:
-    x.seen_re, x.seen_im = g.v_re, g.v_im
+"""Bus frequency and the voltage's rate are read through a lag this long."""
 
 
 @inline
-def follow_terminal(x: Rows, dx: Rows, g: Rows, needed: Value) -> None:
-    pace = where(needed, 1 / _SENSOR_S, 0 * g.vt)
-    dx.seen_re, dx.seen_im = pace * (g.v_re - x.seen_re), pace * (g.v_im - x.seen_im)
-
-
-@inline
-def needs_sensor(mode: Value) -> Value:
-    return (mode == 2) | (mode == 6)
-
-
-@inline
-def input_signal(mode: Value, x: Rows, g: Rows) -> Value:
-    """Mode 0 is no input."""
-    squared = maximum(x.seen_re * x.seen_re + x.seen_im * x.seen_im, 1e-6)
-    turning = (x.seen_re * g.v_im - x.seen_im * g.v_re) / (squared * _SENSOR_S * g.nominal_rad_s)
-    growing = (x.seen_re * g.v_re + x.seen_im * g.v_im - squared) / (sqrt(squared) * _SENSOR_S)
+def input_signal(
+    mode: Value, g: Rows, v_re: Value, v_im: Value, seen_re: Value, seen_im: Value
+) -> tuple[Value, Value, Value]:
+    """The signal, and the rates of the two states `seen` that follow the measured bus's voltage."""
+    squared = maximum(seen_re * seen_re + seen_im * seen_im, 1e-6)
+    turning = (seen_re * v_im - seen_im * v_re) / (squared * _SENSOR_S * g.nominal_rad_s)
+    growing = (seen_re * v_re + seen_im * v_im - squared) / (sqrt(squared) * _SENSOR_S)
     signal = where(mode == 1, g.speed, where(mode == 2, turning, where(mode == 3, g.pe, 0)))
-    return where(mode == 4, g.pm - g.pe, where(mode == 5, g.vt, where(mode == 6, growing, signal)))
+    signal = where(mode == 4, g.pm - g.pe, where(mode == 6, growing, signal))
+    signal = where(mode == 5, sqrt(v_re * v_re + v_im * v_im), signal)
+    # A sensor that nothing reads stays still, so that it does not shorten the steps.
+    pace = where((mode == 2) | (mode == 6), 1 / _SENSOR_S, 0 * v_re)
+    return signal, pace * (v_re - seen_re), pace * (v_im - seen_im)
+
+
+def start_two_inputs(p: Rows, x: Rows, g: Rows) -> tuple[Value, Value]:
+    x.seen1_re, x.seen1_im, x.seen2_re, x.seen2_im = g.v_re, g.v_im, g.v_re, g.v_im
+    return two_inputs(p, x, SimpleNamespace(), g)
+
+
+@inline
+def two_inputs(p: Rows, x: Rows, dx: Rows, g: Rows) -> tuple[Value, Value]:
+    first, dx.seen1_re, dx.seen1_im = input_signal(
+        p.MODE1, g, g.v_re, g.v_im, x.seen1_re, x.seen1_im
+    )
+    second, dx.seen2_re, dx.seen2_im = input_signal(
+        p.MODE2, g, g.v_re, g.v_im, x.seen2_re, x.seen2_im
+    )
+    return first, second
 
 
 def start_cutoff(p: Rows, around: Value) -> None:
     """A cut-off voltage of zero means none."""
-    p.VCU = np.where(p.VCU == 0, np.inf, p.VCU + around)
-    p.VCL = np.where(p.VCL == 0, -np.inf, p.VCL + around)
+    p.highest_vt = np.where(p.VCU == 0, np.inf, p.VCU + around)
+    p.lowest_vt = np.where(p.VCL == 0, -np.inf, p.VCL + around)
 
 
 @inline
 def output(p: Rows, g: Rows, signal: Value) -> Value:
-    return where((g.vt > p.VCL) & (g.vt < p.VCU), clip(signal, p.LSMIN, p.LSMAX), 0)
+    return where((g.vt > p.lowest_vt) & (g.vt < p.highest_vt), clip(signal, p.LSMIN, p.LSMAX), 0)
