@@ -34,8 +34,10 @@ _HOMES = {
     "report.page": "write_report",
     "simulate.cases": "load_case",
     "simulate.events.dataset": "simulate_events",
-    "simulate.run": "simulate_run",
-    "simulate.scenario": "Scenario BusFault LineTrip GeneratorTrip LoadStep Forcing",
+    "simulate.run": "simulate_run Simulation",
+    "simulate.scenario": (
+        "Scenario BusFault LineFault LineTrip GeneratorTrip LoadStep SetPointStep Forcing LoadModel"
+    ),
     "simulate.stability.dataset": "simulate_stability",
     "simulate.stability.protocol": "Protocol",
     "simulate.stability.screen": "screen",

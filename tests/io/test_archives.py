@@ -247,7 +247,7 @@ def test_wide_tables_and_scenario_files_in_other_forms(tmp_path):
     pl.DataFrame(faults).write_csv(tmp_path / "faults.csv")
     as_workbook(pl.DataFrame(faults), tmp_path / "faults.xlsx")
     clean, saved = (read_scenarios(tmp_path / f"faults.{end}", case) for end in ("csv", "xlsx"))
-    assert clean.tobytes() == saved.tobytes()
+    assert clean.equals(saved)
 
 
 def test_an_unedited_draft_map_changes_nothing(reference, tmp_path):

@@ -79,7 +79,9 @@ def test_vector_sine_and_the_rectifier_curve():
 @pytest.mark.parametrize(
     ("disturbance", "message"),
     [
-        (pg.LineTrip(16, 19, 1), "island of bus 19, 20, 33, 34"),
+        (pg.LineFault(2, 30, 0.5, 1, 2), "transformer"),
+        (pg.LineFault(1, 2, 1.5, 1, 2), "from 0 to 1"),
+        (pg.LineTrip(0, 0, 1), "no branch"),
         (pg.BusFault(99, 1, 2), "no bus 99"),
         (pg.BusFault(3, 2, 1), "before it ends"),
         (pg.BusFault(3, 20, 21), "after the run's end"),

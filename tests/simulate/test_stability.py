@@ -69,7 +69,7 @@ def test_an_output_reruns_as_a_scenario_file(tmp_path):
     first = pg.simulate_stability(
         IEEE39, 60, protocol=varied, seed=2, out=tmp_path / "a.parquet", pmu_buses=[3, 16]
     ).collect()
-    assert first.width == 22 + 12 and first["vm_t1_3"].n_unique() == 60
+    assert first.width == 26 + 12 and first["vm_t1_3"].n_unique() == 60
     assert_frame_equal(
         pg.simulate_stability(
             IEEE39, scenarios=tmp_path / "a.parquet", pmu_buses=[3, 16]
@@ -151,5 +151,5 @@ def test_screening_brackets_the_limit():
             pg.BusFault(worst["fault_bus"], 0.1, end_s),
             pg.LineTrip(worst["from_bus"], worst["to_bus"], end_s),
         )
-        spreads.append(pg.simulate_run(IEEE39, pg.Scenario(events), 3).max_spread_deg)
+        spreads.append(pg.simulate_run(IEEE39, pg.Scenario(events), 10).max_spread_deg)
     assert spreads[0] < 360 < spreads[1]

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import phasorguard as pg
 from phasorguard.cli.console import say
-from phasorguard.core.files import check_output
 
 if TYPE_CHECKING:
     from phasorguard.grid.case import Case
@@ -24,6 +23,15 @@ Approximate = Annotated[
 Limits = Annotated[
     bool, Option("--reactive-limits", help="Enforce generators' reactive limits in the power flow.")
 ]
+ConstantCurrent = Annotated[
+    str, Option(metavar="P[,Q]", help="The share of load that draws a constant current.")
+]
+ConstantPower = Annotated[
+    str, Option(metavar="P[,Q]", help="The share of load that draws a constant power.")
+]
+LoadDamping = Annotated[
+    str, Option(metavar="P[,Q]", help="Per cent of load for each per cent of frequency.")
+]
 
 
 def names_a_grid(path: Path) -> bool:
@@ -33,10 +41,17 @@ def names_a_grid(path: Path) -> bool:
 
 
 def load_with_notes(
-    case: str, dyr: Path | None, typical: bool, approximate: bool, *outputs: Path | None
+    case: str,
+    dyr: Path | None,
+    typical: bool,
+    approximate: bool,
+    *outputs: Path | None,
+    writes_run: bool = False,
 ) -> "Case":
-    for output in outputs:
-        check_output(output, case, dyr)
+    from phasorguard.io.outputs import Contents, check_outputs
+
+    contents = Contents.SIMULATION if writes_run else Contents.OTHER
+    check_outputs(*outputs, inputs=[case, dyr], contents=contents)
     loaded = pg.load_case(case, dyr, typical=typical, approximate=approximate)
     for note in loaded.notes:
         say(f"note: {note}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,8 +11,11 @@ from phasorguard.cli.cases import (
     CASE_HELP,
     Approximate,
     CaseName,
+    ConstantCurrent,
+    ConstantPower,
     Dyr,
     Limits,
+    LoadDamping,
     Typical,
     load_with_notes,
 )
@@ -27,7 +30,11 @@ from phasorguard.cli.console import (
     show_json,
     show_table,
 )
+from phasorguard.cli.recordings import Encoding
 from phasorguard.core.errors import InputError
+
+if TYPE_CHECKING:
+    from phasorguard.simulate.scenario import LoadModel
 
 Load = Annotated[float, Option(help="Multiplies loads and generation.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Also plot, as .png, .svg or .pdf.")]
@@ -49,6 +56,12 @@ def _range(text: str) -> tuple[float, float]:
     return values[0], values[-1]
 
 
+def _load_model(*options: str) -> "LoadModel":
+    """One value stands for active and reactive power alike."""
+    pairs = (_fields(text, "P[,Q]", float, float, optional=1) for text in options)
+    return pg.LoadModel(*((pair[0], pair[-1]) for pair in pairs))
+
+
 def _check_names(table: Path | None, plot: Path | None) -> None:
     from phasorguard.io.write_table import check_table_name
 
@@ -60,6 +73,11 @@ def _check_names(table: Path | None, plot: Path | None) -> None:
 
 
 _FAULT, _LINE, _MACHINE = "BUS,START,END[,X_PU]", "FROM,TO,TIME[,CIRCUIT]", "BUS,TIME[,ID]"
+_LINE_FAULT = "FROM,TO,POSITION,START,END[,CIRCUIT[,X_PU]]"
+
+
+def _reactance(text: str) -> complex:
+    return 1j * float(text)
 
 
 def run(
@@ -68,27 +86,41 @@ def run(
     fault: Annotated[
         list[str] | None, Option(metavar=_FAULT, help="A three-phase fault. May be repeated.")
     ] = None,
-    trip_line: Annotated[list[str] | None, Option(metavar=_LINE)] = None,
-    trip_generator: Annotated[list[str] | None, Option(metavar=_MACHINE)] = None,
+    fault_line: Annotated[
+        list[str] | None, Option(metavar=_LINE_FAULT, help="A fault at 0 to 1 along a line.")
+    ] = None,
+    trip_line: Annotated[
+        list[str] | None, Option(metavar=_LINE, help="Open a line or a transformer.")
+    ] = None,
+    trip_generator: Annotated[
+        list[str] | None, Option(metavar=_MACHINE, help="Trip a machine or an inverter.")
+    ] = None,
     seconds: float = 10.0,
     rate: Annotated[float, Option(metavar="HZ", help="Samples a second.")] = 30.0,
     load: Load = 1.0,
     out: Annotated[Path | None, Option(metavar="F.parquet", help="Parquet or CSV.")] = None,
     plot: Plot = None,
+    constant_current: ConstantCurrent = "0",
+    constant_power: ConstantPower = "0",
+    load_damping: LoadDamping = "0",
     reactive_limits: Limits = False,
     typical: Typical = False,
     approximate: Approximate = False,
 ) -> None:
-    """Simulate faults and trips, and write voltages, rotor angles and speeds."""
+    """Simulate faults and trips, and write what the buses and generators do."""
     from phasorguard.io.write_table import write_table
 
     _check_names(out, plot)
     disturbances = (
         *(
-            pg.BusFault(
-                *_fields(text, _FAULT, int, float, float, lambda x: 1j * float(x), optional=1)
-            )
+            pg.BusFault(*_fields(text, _FAULT, int, float, float, _reactance, optional=1))
             for text in fault or ()
+        ),
+        *(
+            pg.LineFault(
+                *_fields(text, _LINE_FAULT, int, int, *[float] * 3, str, _reactance, optional=2)
+            )
+            for text in fault_line or ()
         ),
         *(
             pg.LineTrip(*_fields(text, _LINE, int, int, float, str, optional=1))
@@ -99,8 +131,12 @@ def run(
             for text in trip_generator or ()
         ),
     )
-    grid = load_with_notes(case, dyr, typical, approximate, out, plot)
-    result = pg.simulate_run(grid, pg.Scenario(disturbances, load, reactive_limits), seconds, rate)
+    grid = load_with_notes(case, dyr, typical, approximate, out, plot, writes_run=True)
+    load_model = _load_model(constant_current, constant_power, load_damping)
+    simulation = pg.Simulation(grid, pg.Scenario(disturbances, load, reactive_limits), load_model)
+    result = simulation.run(seconds, rate)
+    for note in result.notes:
+        say(f"note: {note}")
     show(repr(result))
     if out:
         write_table(result.to_frame(), out)
@@ -120,6 +156,7 @@ def stability(
     scenarios: Annotated[
         Path | None, Option(metavar="F.csv", help="Run these faults instead.")
     ] = None,
+    encoding: Encoding = "",
     dyr: Dyr = None,
     load: Annotated[str, Option(metavar="LOW,HIGH", help="In steps of 0.05.")] = "0.7,1.4",
     duration: Annotated[
@@ -134,11 +171,21 @@ def stability(
     ] = 0.0,
     trips: Annotated[float, Option(help="The share in which the line opens at clearing.")] = 1.0,
     outages: Annotated[float, Option(help="The share with another line already open.")] = 0.0,
+    dispatch_spread: Annotated[
+        float, Option(help="Vary each unit's output by up to this share.")
+    ] = 0.0,
+    inertia_spread: Annotated[
+        float, Option(help="Vary each unit's inertia by up to this share.")
+    ] = 0.0,
+    units_off: Annotated[float, Option(help="The share with one unit out of service.")] = 0.0,
     fault_x: Annotated[str, Option(metavar="LOW[,HIGH]", help="Fault reactance in pu.")] = "0.0001",
     pmu_buses: Annotated[
         str | None, Option(metavar="BUS,BUS,...", help="Keep only these buses' voltages.")
     ] = None,
     seconds: float = 3.0,
+    constant_current: ConstantCurrent = "0",
+    constant_power: ConstantPower = "0",
+    load_damping: LoadDamping = "0",
     reactive_limits: Limits = False,
     typical: Typical = False,
     approximate: Approximate = False,
@@ -147,6 +194,8 @@ def stability(
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate many faults and label each stable or not. A killed run resumes."""
+    from phasorguard.core.files import check_output
+    from phasorguard.io.formats import read_table
     from phasorguard.io.write_table import check_table_name
 
     check_table_name(out, (".parquet",))
@@ -159,23 +208,28 @@ def stability(
         trips,
         outages,
         _range(fault_x),
+        dispatch_spread,
+        inertia_spread,
+        units_off,
     )
     buses = (
         _fields(pmu_buses, "BUS,BUS,...", *[int] * (pmu_buses.count(",") + 1))
         if pmu_buses
         else None
     )
+    check_output(out, scenarios)
     grid = load_with_notes(case, dyr, typical, approximate, out)
     with progress_bar("Simulating") as progress:
         table = pg.simulate_stability(
             grid,
             cases,
-            scenarios=scenarios,
+            scenarios=read_table(scenarios, encoding) if scenarios else None,
             out=out,
             protocol=protocol,
             seconds=seconds,
             pmu_buses=buses,
             reactive_limits=reactive_limits,
+            load_model=_load_model(constant_current, constant_power, load_damping),
             seed=seed,
             workers=workers,
             scheduler=scheduler,
@@ -240,12 +294,15 @@ def screen(
     dyr: Dyr = None,
     load: Load = 1.0,
     longest: Annotated[float, Option(help="The longest fault to try, in seconds.")] = 1.0,
-    seconds: float = 3.0,
+    seconds: Annotated[float, Option(help="How long synchronism must last.")] = 10.0,
     out: Annotated[
         Path | None, Option(metavar="F.csv", help="Write every row, as CSV or Parquet.")
     ] = None,
     plot: Plot = None,
     json: Json = False,
+    constant_current: ConstantCurrent = "0",
+    constant_power: ConstantPower = "0",
+    load_damping: LoadDamping = "0",
     reactive_limits: Limits = False,
     typical: Typical = False,
     approximate: Approximate = False,
@@ -263,6 +320,7 @@ def screen(
             longest_s=longest,
             seconds=seconds,
             reactive_limits=reactive_limits,
+            load_model=_load_model(constant_current, constant_power, load_damping),
             workers=workers,
             progress=progress,
         )

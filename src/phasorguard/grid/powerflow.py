@@ -62,6 +62,7 @@ def power_flow(
     load_scale: ArrayLike = 1.0,
     *,
     bus_scale: np.ndarray | None = None,
+    dispatch: np.ndarray | None = None,
     outage: ArrayLike = NO_OUTAGE,
     reactive_limits: bool = False,
 ) -> PowerFlow:
@@ -69,6 +70,7 @@ def power_flow(
 
     `load_scale` (points,) multiplies every load and every generator's P; the slack takes up the
     rest. `bus_scale` (points, buses) varies loads further, and generation follows their total.
+    `dispatch` (points, generators) varies each one's P further, and 0 takes it out of service.
     `outage` (points,) is the position of a branch that is open.
     """
     network = grid if isinstance(grid, Network) else Network(grid)
@@ -90,6 +92,9 @@ def power_flow(
     admittance = network.admittance(opened)
     rating = np.array([machine.base_mva for machine in machines])
     free_q = np.tile(regulating, (len(scale), 1))
+    if dispatch is not None:
+        generation = generation.real * dispatch + 1j * generation.imag * (dispatch > 0)
+        free_q &= dispatch > 0
     converged = np.zeros(len(scale), dtype=bool)
     size = 2 * len(case.buses)
     blocks = network.jacobian_pattern

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from phasorguard.report.figures import TRACE_COLOURS, styled
 
 if TYPE_CHECKING:
-    from phasorguard.simulate.run import Trajectory
+    from phasorguard.simulate.trajectory import Trajectory
 
 MOST_LINES, MOST_BARS = 60, 40
 

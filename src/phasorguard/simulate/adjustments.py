@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from phasorguard.simulate.engine.schedule import Points
+from phasorguard.simulate.engine.batch import Points
 from phasorguard.simulate.system import System
 
 _ROUNDING = 1e-6

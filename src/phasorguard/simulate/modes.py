@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phasorguard.simulate.engine.schedule import Points
+from phasorguard.simulate.engine.batch import Points
 from phasorguard.simulate.system import System
 from phasorguard.simulate.timeline import build_batch
 
 _NUDGE = 1e-6
+_EXACT = 1e-10
+"""A tolerance at which the network's iteration leaves no trace in the differences."""
 LOWEST_SWING_HZ = 0.1
 
 
@@ -18,7 +20,7 @@ class Modes:
 
     eigenvalue: np.ndarray
     participation: np.ndarray
-    """Of each machine's speed, (modes, machines). Sums to about 0.5 in a rotor swing."""
+    """Of each generator's speed, (modes, generators). Sums to about 0.5 in a rotor swing."""
     fastest_growth: float
 
     @property
@@ -33,14 +35,17 @@ class Modes:
 def modes(system: System, points: Points) -> Modes:
     """Linearise about the first operating point by central differences."""
     nudges = _NUDGE * np.eye(system.state_count)
-    batch = build_batch(system, points, [()], np.zeros(1))
+    workspace = system.workspace(_EXACT)
+    workspace.load(build_batch(system, points, [()], np.zeros(1)))
     trials = points.state[0] + np.concatenate([nudges, -nudges])
-    above, below = np.split(system.workspace(points, 1.0).rates(batch, trials), 2)
+    above, below = np.split(workspace.rates(trials), 2)
     jacobian = (above - below).T / (2 * _NUDGE)
     # Bypassed blocks leave states that never move, whose repeated zeros spoil the eigenvectors.
     moving = jacobian.any(axis=1)
-    moving[: 2 * len(system.roles)] = True
+    moving[: 2 * len(system.machines)] = True
     eigenvalue, right = np.linalg.eig(jacobian[np.ix_(moving, moving)])
     swings = eigenvalue.imag > 2 * np.pi * LOWEST_SWING_HZ
-    participation = (np.linalg.inv(right) * right.T).real[swings, 1 : 2 * len(system.roles) : 2]
+    of_states = (np.linalg.inv(right) * right.T).real[swings]
+    participation = np.zeros((swings.sum(), len(system.case.generators)))
+    participation[:, system.machines] = of_states[:, 1 : 2 * len(system.machines) : 2]
     return Modes(eigenvalue[swings], participation, float(eigenvalue.real.max()))

@@ -1,16 +1,22 @@
-"""Faults and trips as changes to the admittance matrix. Arguments hold one value a case."""
+"""Faults and trips as changes to the matrix and to signals. Arguments hold one value a case."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from phasorguard.grid.network import Network
-from phasorguard.simulate.engine.schedule import SWITCHING
+from phasorguard.simulate.engine.batch import SWITCHING
 
 
 def no_switchings(shape: int | tuple[int, ...]) -> np.ndarray:
     switchings = np.zeros(shape, SWITCHING)
     switchings["time_s"] = np.inf
-    switchings["tripped"] = switchings["snapshot"] = -1
+    switchings["row"] = switchings["snapshot"] = -1
+    return switchings
+
+
+def set_value(time_s: ArrayLike, row: ArrayLike, value: ArrayLike) -> np.ndarray:
+    switchings = no_switchings(np.size(row))
+    switchings["time_s"], switchings["row"], switchings["value"] = time_s, row, value
     return switchings
 
 

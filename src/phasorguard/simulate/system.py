@@ -1,181 +1,180 @@
-"""A case laid out for the engine, and its states at rest."""
+"""A case made ready for the engine, and its states at rest."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from phasorguard.core.errors import InputError
-from phasorguard.grid.case import Case, Generator
-from phasorguard.grid.network import Network
+from phasorguard.grid.case import Case
+from phasorguard.grid.network import NO_OUTAGE, Network
 from phasorguard.grid.powerflow import PowerFlow
-from phasorguard.simulate.devices import DEVICES
-from phasorguard.simulate.devices.device import Device, Stage
-from phasorguard.simulate.engine.rates import Program
-from phasorguard.simulate.engine.schedule import Points
+from phasorguard.grid.topology import islands
+from phasorguard.simulate.devices.device import Stage
+from phasorguard.simulate.engine.batch import Points
 from phasorguard.simulate.engine.signals import SIGNAL_COUNT, SIGNALS
-from phasorguard.simulate.engine.workspace import Workspace
+from phasorguard.simulate.engine.workspace import Layout, Workspace
+from phasorguard.simulate.equipment import Branches
+from phasorguard.simulate.packing import lay_out
+from phasorguard.simulate.scenario import LoadModel
+from phasorguard.simulate.units import NO_BRANCH, Group, grouped, units_of
 
-_START_ORDER = (Stage.MACHINE, Stage.EXCITER, Stage.GOVERNOR, Stage.STABILISER)
 _SPEED_TOLERANCE = 0.02
 """Relative to that of angles: swings near 1 Hz turn a speed error into 50 times the angle."""
 _CONTROL_TOLERANCE = 3.0
-
-
-@dataclass(frozen=True)
-class _Group:
-    """All units of one device: their generators, parameters and first rows."""
-
-    device: Device
-    generators: np.ndarray
-    parameters: np.ndarray
-    constant_row: np.ndarray
-    state_row: np.ndarray
+_VOLTAGE_TOLERANCE = 0.03
+"""The network is solved well within the states' tolerance, or its noise would shorten steps."""
 
 
 class System:
-    def __init__(self, case: Case, network: Network | None = None) -> None:
-        self.case = case
-        self.network = network or Network(case)
-        units = defaultdict(list)
-        self.roles = [_devices_by_role(case, generator) for generator in case.generators]
-        for k, generator in enumerate(case.generators):
-            for model in generator.models:
-                units[DEVICES[model.name]].append((k, model.parameters))
-        self.state_count = 2 * len(case.generators)
-        self.fixed_count = SIGNAL_COUNT * len(case.generators)
-        self.groups: list[_Group] = []
-        for device in sorted(units, key=lambda device: _START_ORDER.index(device.role)):
-            generators, parameters = map(np.array, zip(*units[device], strict=True))
-            constants, states = len(device.constants), len(device.states.split())
-            constant_row = self.fixed_count + constants * np.arange(len(generators))
-            state_row = self.state_count + states * np.arange(len(generators))
-            self.groups.append(_Group(device, generators, parameters, constant_row, state_row))
-            self.fixed_count += constants * len(generators)
-            self.state_count += states * len(generators)
-        self.program = Program(
-            self.network.pattern,
-            case.generator_bus,
-            self._calls([Stage.SOURCE]),
-            self._calls([stage for stage in Stage if stage != Stage.SOURCE]),
-        )
+    """States start with each machine's angle and speed. The fixed values start with each unit's
+    signals. The devices' own states and constants follow, group by group."""
 
-    def _calls(self, stages: list[Stage]) -> np.ndarray:
-        calls = [
-            (group.device.compiled[stage].address, constant, state, generator * SIGNAL_COUNT)
-            for stage in stages
-            for group in self.groups
-            if stage in group.device.equations
-            for constant, state, generator in zip(
-                group.constant_row, group.state_row, group.generators, strict=True
+    def __init__(self, case: Case, load_model: LoadModel | None = None) -> None:
+        self.case, self.network, self.branches = case, Network(case), Branches(case)
+        self.units = units_of(case, load_model or LoadModel())
+        self.unit_bus = np.array([unit.bus for unit in self.units])
+        self.roles = [{device.role for device in unit.models} for unit in self.units]
+        self.machines = np.flatnonzero([Stage.MACHINE in roles for roles in self.roles])
+        self.island = islands(case)
+        if (adrift := ~np.isin(self.island, self.island[self.unit_bus[self.machines]])).any():
+            raise InputError(
+                f"{case.name}: the island of bus {case.bus_numbers[adrift][0]} has only "
+                "inverters, which follow a voltage and cannot form one; add a synchronous machine"
             )
-        ]
-        return np.array(calls, dtype=np.int64).reshape(-1, 4)
+        self.state_count, self.fixed_count = 2 * len(self.machines), SIGNAL_COUNT * len(self.units)
+        self.groups = grouped(case, self.units, self.fixed_count, self.state_count)
+        for group in self.groups:
+            self.fixed_count += len(group.device.constants) * len(group.generators)
+            self.state_count += len(group.device.states.split()) * len(group.generators)
 
-    def signal_row(self, generator: int, signal: str) -> int:
-        return generator * SIGNAL_COUNT + SIGNALS.index(signal)
+    @cached_property
+    def case_layout(self) -> Layout:
+        return lay_out(self.network.pattern, self.units, self.groups, self.machines, packed=False)
+
+    @cached_property
+    def packed_layout(self) -> Layout:
+        return lay_out(self.network.pattern, self.units, self.groups, self.machines, packed=True)
+
+    def signal_row(self, unit: ArrayLike, signal: str) -> np.ndarray:
+        return np.asarray(unit) * SIGNAL_COUNT + SIGNALS.index(signal)
 
     def signal(self, points: Points, name: str) -> np.ndarray:
         """A view of one signal at rest, shape (points, generators)."""
-        return points.fixed[:, SIGNALS.index(name) :: SIGNAL_COUNT][:, : len(self.roles)]
+        return points.fixed[:, SIGNALS.index(name) :: SIGNAL_COUNT][:, : len(self.case.generators)]
 
-    def workspace(self, points: Points, tolerance_rad: float) -> Workspace:
+    def workspace(self, tolerance_rad: float, packed: bool = False) -> Workspace:
+        """A packed one runs one case at a time, which is the faster way for a single case."""
         tolerance = np.full(self.state_count, _CONTROL_TOLERANCE * tolerance_rad)
-        tolerance[: 2 * len(self.roles)] = [tolerance_rad, _SPEED_TOLERANCE * tolerance_rad] * len(
-            self.roles
-        )
-        return Workspace(self.program, points, tolerance)
+        rotors = tolerance[: 2 * len(self.machines)]
+        rotors[0::2], rotors[1::2] = tolerance_rad, _SPEED_TOLERANCE * tolerance_rad
+        layout = self.packed_layout if packed else self.case_layout
+        return Workspace(layout, tolerance, _VOLTAGE_TOLERANCE * tolerance_rad)
 
     # Failed power flows pass through as NaN, and np.where computes both of its branches.
     @np.errstate(all="ignore")
-    def at_rest(self, flow: PowerFlow) -> Points:
+    def at_rest(self, flow: PowerFlow, outage: np.ndarray | int = NO_OUTAGE) -> Points:
         """Initialise every device, and turn loads into admittances, at each operating point."""
-        case, count = self.case, len(flow.voltage)
+        count, machines = len(flow.voltage), self.machines
         state, fixed = np.zeros((self.state_count, count)), np.zeros((self.fixed_count, count))
-        signals = self._terminal_signals(flow)
+        signals = self._terminal_signals(flow, fixed)
         for group in self.groups:
             device = group.device
-            p = SimpleNamespace(
-                **dict(zip(device.parameters.split(), group.parameters.T[..., None], strict=True))
-            )
-            x = SimpleNamespace()
-            given = {name: values[group.generators] for name, values in signals.items()}
-            g = SimpleNamespace(**given)
+            p, x = self._parameters(group, flow, outage), SimpleNamespace()
+            g = _GroupSignals(signals, group.generators)
             device.start(p, x, g)
-            for name, values in vars(g).items():
-                if values is not given[name]:
-                    signals[name][group.generators] = values
+            g.store()
             for k, name in enumerate(device.constants):
                 fixed[group.constant_row + k] = getattr(p, name)
             for k, name in enumerate(device.states.split()):
                 state[group.state_row + k] = getattr(x, name)
-        stator = 1 / (signals["impedance"] * signals["to_machine_base"])
-        stored = signals["inertia"] / signals["to_machine_base"]
-        signals.update(
-            y_re=stator.real,
-            y_im=stator.imag,
-            inverse_2h=np.where(stored > 0, 0.5 / signals["inertia"], 0),
-            inertia_share=np.nan_to_num(stored / stored.sum(axis=0)),
+        to_machine_base, inertia = (
+            signals["to_machine_base"][machines],
+            signals["inertia"][machines],
         )
-        rows = np.arange(len(case.generators))
-        state[2 * rows] = signals["angle"]
-        for k, name in enumerate(SIGNALS):
-            fixed[SIGNAL_COUNT * rows + k] = signals[name]
+        stator, stored = (
+            1 / (signals["impedance"][machines] * to_machine_base),
+            inertia / to_machine_base,
+        )
+        signals["y_re"][machines], signals["y_im"][machines] = stator.real, stator.imag
+        signals["inverse_2h"][machines] = np.where(stored > 0, 0.5 / inertia, 0)
+        signals["inertia_share"][machines] = stored / np.maximum(stored.sum(axis=0), 1e-30)
+        state[: 2 * len(machines) : 2] = signals["angle"][machines]
         shunt = (flow.load.conjugate() / np.abs(flow.voltage) ** 2).T
-        np.add.at(shunt, case.generator_bus, stator)
+        np.add.at(shunt, self.unit_bus[machines], stator)
         admittance = flow.admittance.copy()
         admittance[:, self.network.pattern.diagonal] += shunt.T
         return Points(state.T.copy(), fixed.T.copy(), admittance, flow.voltage)
 
-    def _terminal_signals(self, flow: PowerFlow) -> dict[str, np.ndarray]:
-        """What the devices start from, each of shape (generators, points)."""
-        case, machines = self.case, self.case.generators
-        voltage = flow.voltage.T[case.generator_bus]
-        to_machine_base = np.array([[case.base_mva / machine.base_mva] for machine in machines])
-        current = (flow.generation.T * to_machine_base / voltage).conjugate()
-        signals = {name: np.zeros(voltage.shape) for name in (*SIGNALS, "inertia", "angle")}
-        signals["online"][:] = 1
+    def _parameters(
+        self, group: Group, flow: PowerFlow, outage: np.ndarray | int
+    ) -> SimpleNamespace:
+        """A group's parameters, and what it measures away from its terminals."""
+        values = dict(
+            zip(group.device.parameters.split(), group.parameters.T[..., None], strict=True)
+        )
+        phasors = {name: flow.voltage.T[bus] for name, bus in group.remote_bus.items()}
+        if group.device.meter:
+            branch, end = np.divmod(group.terminal, 2)
+            values["metered"] = (group.terminal != NO_BRANCH)[:, None]
+            values["closed"] = branch[:, None] != outage
+            phasors["own"] = self.case.branch_admittance[branch, end, end, None]
+            phasors["mutual"] = self.case.branch_admittance[branch, end, 1 - end, None]
+        for name, phasor in phasors.items():
+            values[f"{name}_re"], values[f"{name}_im"] = phasor.real, phasor.imag
+        return SimpleNamespace(**values)
+
+    def _terminal_signals(self, flow: PowerFlow, fixed: np.ndarray) -> dict[str, np.ndarray]:
+        """What the devices start from, each of shape (units, points). SIGNALS are views of
+        `fixed`."""
+        case, bus, generators = self.case, self.unit_bus, self.case.generators
+        voltage, own = flow.voltage.T[bus], slice(len(generators))
+        rows = fixed[: SIGNAL_COUNT * len(bus)].reshape(len(bus), SIGNAL_COUNT, -1)
+        signals = dict(zip(SIGNALS, rows.swapaxes(0, 1), strict=True))
+        signals["online"][:] = signals["to_machine_base"][:] = 1
+        signals["island"][self.machines] = 1 + self.island[bus[self.machines], None]
         signals["nominal_rad_s"][:] = 2 * np.pi * case.nominal_hz
-        signals["to_machine_base"][:] = to_machine_base
-        signals["slip_damping"][:] = [[machine.slip_damping] for machine in machines]
+        signals["to_machine_base"][own] = [[case.base_mva / one.base_mva] for one in generators]
+        signals["slip_damping"][own] = [[one.slip_damping] for one in generators]
+        power = np.vstack([flow.generation.T, -self._drawn(flow)])
+        power *= signals["to_machine_base"]
+        current, impedance = (power / voltage).conjugate(), np.zeros_like(voltage)
+        impedance[own] = [[one.source_z] for one in generators]
+        signals["v_re"][:], signals["v_im"][:] = voltage.real, voltage.imag
+        signals["i_re"][:], signals["i_im"][:] = current.real, current.imag
+        signals["pe"][:], signals["qe"][:] = power.real, power.imag
+        signals["vt"][:] = np.abs(voltage)
         return signals | {
-            "base_mva": np.full(voltage.shape, [[machine.base_mva] for machine in machines]),
             "voltage": voltage,
             "current": current,
-            "terminal_angle": self.network.unwrapped_angles(flow.voltage).T[case.generator_bus],
-            "impedance": np.full_like(voltage, [[machine.source_z] for machine in machines]),
-            "v_re": voltage.real,
-            "v_im": voltage.imag,
-            "i_re": current.real,
-            "i_im": current.imag,
-            "vt": np.abs(voltage),
-            "pe": flow.generation.real.T * to_machine_base,
+            "terminal_angle": self.network.unwrapped_angles(flow.voltage).T[bus],
+            "impedance": impedance,
+            "base_mva": case.base_mva / signals["to_machine_base"],
+            "inertia": np.zeros(voltage.shape),
+            "angle": np.zeros(voltage.shape),
         }
 
+    def _drawn(self, flow: PowerFlow) -> np.ndarray:
+        """The power of each load that is a unit: its part of what its bus draws."""
+        first = len(self.case.generators)
+        bus = self.unit_bus[first:]
+        terms = np.abs(flow.voltage.T[bus, None]) ** np.arange(3)[:, None]
+        demand = np.reshape([unit.demand for unit in self.units[first:]], (-1, 3, 1))
+        own, whole = (demand * terms).sum(1), (self.case.bus_load.T[bus, :, None] * terms).sum(1)
+        return own * np.where(whole != 0, flow.load.T[bus] / whole, 1)
 
-def _devices_by_role(case: Case, generator: Generator) -> dict[Stage, Device]:
-    roles: dict[Stage, Device] = {}
 
-    def refuse(reason: str) -> InputError:
-        return InputError(f"{case.name}: {generator}: {reason}")
+class _GroupSignals:
+    """The signals of a group's units. Only those that are read are fetched."""
 
-    for model in generator.models:
-        if model.name not in DEVICES:
-            raise refuse(f"{model.name} is not supported; use one of {', '.join(DEVICES)}")
-        device = DEVICES[model.name]
-        if problem := device.problem(model.parameters):
-            raise refuse(problem)
-        if variant := device.unsupported_variant(model.parameters):
-            raise refuse(f"{variant} is not supported")
-        if device.role in roles:
-            raise refuse(f"it has two {device.role.name.lower()} models; remove one")
-        roles[device.role] = device
-    if Stage.MACHINE not in roles:
-        raise refuse("it has no machine model; give --dyr FILE, or --typical for classical ones")
-    if not roles[Stage.MACHINE].equations:
-        if Stage.EXCITER in roles or Stage.STABILISER in roles:
-            raise refuse("GENCLS has no field winding; remove its exciter and stabiliser")
-        if generator.source_z == 0:
-            raise refuse("GENCLS needs a source impedance; set ZX in the network file")
-    return roles
+    def __init__(self, signals: dict[str, np.ndarray], units: np.ndarray) -> None:
+        self._signals, self._units = signals, units
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        return self._signals[name][self._units]
+
+    def store(self) -> None:
+        for name, values in vars(self).items():
+            if not name.startswith("_"):
+                self._signals[name][self._units] = values

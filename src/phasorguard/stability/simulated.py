@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.grid.case import Case
 from phasorguard.simulate.pmu import smoothed
-from phasorguard.simulate.stability.faults import START_S
+from phasorguard.simulate.stability.faults import START_S, scenario_of
 from phasorguard.simulate.stability.protocol import Protocol
 from phasorguard.simulate.stability.solver import FaultSolver, Outcomes
 from phasorguard.stability.columns import recording_columns
@@ -62,12 +63,14 @@ def simulate_cases(
 
     def chunk(first: int) -> Cases:
         rng = np.random.default_rng([*seed, first])
-        faults = source.protocol.draw(solver.outages, first, size, rng)
-        faults = faults[~np.isin(faults["line"], without) & ~np.isin(faults["trip"], without)]
+        faults = source.protocol.draw(solver.system.branches, first, size, rng)
+        for prefix in ("fault", "trip") if without else ():
+            named = (faults[f"{prefix}_{part}"].to_numpy() for part in ("from", "to", "circuit"))
+            faults = faults.filter(~np.isin(solver.system.branches.find(*named), without))
         runs = (
             _bisect(solver, faults, source.protocol, rng)
             if source.near_boundary
-            else [(faults, solver.solve(faults), np.nan)]
+            else [(faults, solver.solve(scenario_of(faults)), np.nan)]
         )
         parts = []
         for tried, outcomes, margin in runs:
@@ -92,8 +95,8 @@ def simulate_cases(
 
 
 def _bisect(
-    solver: FaultSolver, faults: np.ndarray, protocol: Protocol, rng: np.random.Generator
-) -> list[tuple[np.ndarray, Outcomes, np.ndarray]]:
+    solver: FaultSolver, faults: pl.DataFrame, protocol: Protocol, rng: np.random.Generator
+) -> list[tuple[pl.DataFrame, Outcomes, np.ndarray]]:
     """Close in on each fault's critical clearing time. Every try is a case with a known margin."""
     low, high = (
         np.full(len(faults), 0.6 * protocol.duration_s[0]),
@@ -101,17 +104,17 @@ def _bisect(
     )
     tries = []
     for _ in range(_BISECTIONS):
-        tried = faults.copy()
-        duration_s = tried["duration_s"] = low + (high - low) * rng.uniform(0.3, 0.7, len(faults))
-        outcomes = solver.solve(tried)
+        duration_s = low + (high - low) * rng.uniform(0.3, 0.7, len(faults))
+        tried = faults.with_columns(duration_s=duration_s)
+        outcomes = solver.solve(scenario_of(tried))
         low, high = (
             np.where(outcomes.stable, duration_s, low),
             np.where(outcomes.stable, high, duration_s),
         )
-        tries.append((tried, outcomes))
+        tries.append((tried, outcomes, duration_s))
     return [
-        (tried, outcomes, np.tanh(((low + high) / 2 - tried["duration_s"]) / _MARGIN_S))
-        for tried, outcomes in tries
+        (tried, outcomes, np.tanh(((low + high) / 2 - duration_s) / _MARGIN_S))
+        for tried, outcomes, duration_s in tries
     ]
 
 
@@ -121,12 +124,12 @@ def _snapshots(outcomes: Outcomes, case: Case, width: int) -> np.ndarray:
     return np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan)
 
 
-def _recorded(solver: FaultSolver, faults: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _recorded(solver: FaultSolver, faults: pl.DataFrame, rng: np.random.Generator) -> np.ndarray:
     """The inputs that PMUs would give: filtered, noisy, and at a random phase to the fault."""
-    faults = faults.copy()
-    faults["start_s"] = START_S + rng.uniform(0, 1 / 24, len(faults))
-    end_s = (faults["start_s"] + faults["duration_s"]).max() + LATEST_FRAME_S + 0.12
-    voltage = solver.solve(faults, np.arange(int(end_s * _TICK_HZ)) / _TICK_HZ).waveform[
+    start_s = START_S + rng.uniform(0, 1 / 24, len(faults))
+    scenario = scenario_of(faults.with_columns(fault_start_s=start_s))
+    end_s = (start_s + faults["duration_s"].to_numpy()).max() + LATEST_FRAME_S + 0.12
+    voltage = solver.solve(scenario, np.arange(int(end_s * _TICK_HZ)) / _TICK_HZ).waveform[
         ..., solver.case.external
     ]
     inputs = []

@@ -22,6 +22,10 @@ from phasorguard.simulate.devices.ieeet1 import IEEET1
 from phasorguard.simulate.devices.ieeet2 import IEEET2
 from phasorguard.simulate.devices.ieesgo import IEESGO
 from phasorguard.simulate.devices.pss2 import PSS2A, PSS2B
+from phasorguard.simulate.devices.reeca1 import REECA1
+from phasorguard.simulate.devices.reecb1 import REECB1
+from phasorguard.simulate.devices.regca1 import REGCA1
+from phasorguard.simulate.devices.repca1 import REPCA1
 from phasorguard.simulate.devices.scrx import SCRX
 from phasorguard.simulate.devices.sexs import SEXS
 from phasorguard.simulate.devices.st2cut import ST2CUT
@@ -38,5 +42,6 @@ DEVICES = {
         EXAC1, EXAC2, ESAC1A, ESAC6A,
         TGOV1, IEEEG1, WSIEG1, IEESGO, HYGOV, GAST, GGOV1,
         IEEEST, ST2CUT, PSS2A, PSS2B, STAB2A,
+        REGCA1, REECA1, REECB1, REPCA1,
     )
 }  # fmt: skip

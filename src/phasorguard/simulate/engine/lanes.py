@@ -1,4 +1,4 @@
-"""A Numba number type that holds one value for each of LANES cases.
+"""A Numba number type that holds LANES values: one for each case, or for each unit of one case.
 
 Equations written for scalars compile to vector instructions, with no loop for the compiler to
 vectorise. The functions at the top also work on NumPy arrays, so that a device's initialisation
@@ -173,6 +173,55 @@ _define(operator.or_, (_MASK, _MASK), _MASK, ir.IRBuilder.or_)
 _define(where, (_MASK, _NUMBERS, _NUMBERS), _NUMBERS, ir.IRBuilder.select)
 
 
+@type_callable(where)
+def _type_plain_where(_context: Any) -> Callable:
+    plain = types.float64(types.boolean, types.float64, types.float64)
+    return lambda condition, _one, _other: plain if condition == types.boolean else None
+
+
+lower_builtin(where, types.boolean, types.float64, types.float64)(
+    lambda _context, builder, _sig, args: builder.select(*args)
+)
+
+
+@intrinsic
+def any_lane(_typing: Any, condition: Any) -> Any:
+    """Whether a mask, or a plain truth value, holds anywhere."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bits = ir.IntType(LANES if condition == _MASK else 1)
+        return builder.icmp_unsigned("!=", builder.bitcast(args[0], bits), bits(0))
+
+    return types.boolean(condition), emit
+
+
+@intrinsic
+def _rotated(_typing: Any, _value: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        order = ir.VectorType(ir.IntType(32), LANES)([*range(1, LANES), 0])
+        return builder.shuffle_vector(args[0], args[0], order)
+
+    return _NUMBERS(_NUMBERS), emit
+
+
+@inline
+def highest(value: Value) -> Value:
+    """The largest of the lanes, in every lane."""
+    for _ in range(LANES - 1):
+        value = maximum(value, _rotated(value))
+    return value
+
+
+@inline
+def total(value: Value) -> Value:
+    """The sum of the lanes, in every lane."""
+    result = value
+    for _ in range(LANES - 1):
+        value = _rotated(value)
+        result += value
+    return result
+
+
 def _load(builder: Any, rows: Any, index: Any) -> Any:
     return builder.load(builder.gep(rows, [index]), align=8)
 
@@ -220,7 +269,7 @@ def _setattr(_context: Any, builder: Any, signature: Any, args: Any, name: str) 
 
 
 def rows_named(names: tuple[str, ...]) -> Callable[[Rows, int], Rows]:
-    """A kernel function that views rows, or a (rows, LANES) array, from an offset on."""
+    """A kernel function that views rows, or an array of them, from a row on."""
 
     @intrinsic
     def view(_typing: Any, source: Any, _offset: Any) -> Any:
@@ -240,6 +289,16 @@ rows_at = rows_named(())
 
 
 @intrinsic
+def numbers_in(_typing: Any, source: Any) -> Any:
+    """View a contiguous array as plain numbers, for code that is written for rows."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return context.make_array(source)(context, builder, args[0]).data
+
+    return types.CPointer(types.float64)(source), emit
+
+
+@intrinsic
 def call(_typing: Any, _address: Any, p: Any, x: Any, dx: Any, g: Any) -> Any:
     """Call a device's compiled equations by address, so that each is compiled and cached alone."""
 
@@ -250,8 +309,8 @@ def call(_typing: Any, _address: Any, p: Any, x: Any, dx: Any, g: Any) -> Any:
     return types.none(types.intp, p, x, dx, g), emit
 
 
-def aligned_rows(count: int) -> np.ndarray:
-    """Zeros of shape (count, LANES), with each row on one cache line."""
-    memory = np.zeros((count + 1) * LANES)
+def aligned_rows(count: int, width: int = LANES) -> np.ndarray:
+    """Zeros for `count` rows, end to end. A row of LANES values lies on one cache line."""
+    memory = np.zeros(count * width + LANES)
     skip = -memory.ctypes.data // 8 % LANES
-    return memory[skip : skip + count * LANES].reshape(count, LANES)
+    return memory[skip : skip + count * width]

@@ -6,6 +6,8 @@ import numpy as np
 
 from phasorguard.core.compiled import kernel
 from phasorguard.simulate.engine.lanes import (
+    LANES,
+    highest,
     inline,
     maximum,
     minimum,
@@ -14,8 +16,9 @@ from phasorguard.simulate.engine.lanes import (
     sqrt,
     where,
 )
-from phasorguard.simulate.engine.rates import Circuit, Program, evaluate
-from phasorguard.simulate.engine.signals import SIGNAL_COUNT, signals_at
+from phasorguard.simulate.engine.program import Circuit, Program
+from phasorguard.simulate.engine.rates import evaluate
+from phasorguard.simulate.engine.signals import signals_at
 
 _STAGE_WEIGHTS = np.array([
     [1 / 5, 0, 0, 0, 0, 0],
@@ -41,18 +44,22 @@ class Stepper(NamedTuple):
     state: np.ndarray
     trial: np.ndarray
     rates: np.ndarray
-    """(STAGES, states, LANES). The first stage is the rate at `state`."""
+    """A set for each of the STAGES. The first is the rate at `state`."""
     inverse_tolerance: np.ndarray
+    """0 in the lanes that no unit fills."""
     control: np.ndarray
+    """(CONTROL, LANES)"""
 
 
 @kernel
 def step(program: Program, circuit: Circuit, stepper: Stepper) -> None:
     """Advance the lanes whose error, in units of the tolerance, is at most 1."""
-    size = len(stepper.state)
+    size = len(stepper.state) // LANES
     x, trial, k = rows_at(stepper.state, 0), rows_at(stepper.trial, 0), rows_at(stepper.rates, 0)
     control = _control_at(stepper.control, 0)
-    length = control.length
+    if program.packed:
+        control.length = highest(control.length)
+    length, weights = control.length, rows_at(stepper.inverse_tolerance, 0)
     for stage in range(1, STAGES):
         for row in range(size):
             slope = _STAGE_WEIGHTS[stage - 1, 0] * k[row]
@@ -65,9 +72,11 @@ def step(program: Program, circuit: Circuit, stepper: Stepper) -> None:
         slope = _ERROR_WEIGHTS[0] * k[row]
         for stage in range(2, STAGES):
             slope += _ERROR_WEIGHTS[stage] * k[stage * size + row]
-        worst = maximum(worst, abs(slope) * stepper.inverse_tolerance[row])
-        not_finite += 0 * slope
-    error = control.error = where(not_finite == 0, worst * length, np.inf)
+        scaled = where(weights[row] > 0, abs(slope) * weights[row], 0)
+        worst = maximum(worst, scaled)
+        not_finite += 0 * scaled
+    error = where(not_finite == 0, worst * length, np.inf)
+    error = control.error = highest(error) if program.packed else error
     # Square roots stand in for the power of -1/5.
     root = sqrt(sqrt(error))
     control.growth = minimum(maximum(0.9 * sqrt(sqrt(root)) / root, 0.2), 4.0)
@@ -81,24 +90,27 @@ def step(program: Program, circuit: Circuit, stepper: Stepper) -> None:
 
 @inline
 def _widest_spread(program: Program, circuit: Circuit, stepper: Stepper) -> object:
-    """The largest angle between machines in service so far, by cubic Hermite interpolation."""
+    """The largest angle between an island's rotors so far, by cubic Hermite interpolation."""
     before, after = rows_at(stepper.state, 0), rows_at(stepper.trial, 0)
-    first = rows_at(stepper.rates, 0)
-    last = rows_at(first, (STAGES - 1) * len(stepper.state))
+    first, last = rows_at(stepper.rates[0], 0), rows_at(stepper.rates[STAGES - 1], 0)
     control = _control_at(stepper.control, 0)
     widest = control.spread
-    for sample in range(1, SPREAD_SAMPLES + 1):
-        s = sample / SPREAD_SAMPLES
-        blend = s * s * (3 - 2 * s)
-        leaving, arriving = control.length * (s * (1 - s) ** 2), control.length * (s * s * (s - 1))
-        low = 0 * widest + np.inf
-        high = -low
-        for machine in range(len(program.generator_bus)):
-            row = 2 * machine
-            angle = before[row] + blend * (after[row] - before[row])
-            angle += leaving * first[row] + arriving * last[row]
-            online = signals_at(circuit.fixed, machine * SIGNAL_COUNT).online > 0
-            low = where(online & (angle < low), angle, low)
-            high = where(online & (angle > high), angle, high)
-        widest = maximum(widest, high - low)
+    for island in range(1, circuit.islands + 1):
+        for sample in range(1, SPREAD_SAMPLES + 1):
+            s = sample / SPREAD_SAMPLES
+            blend = s * s * (3 - 2 * s)
+            leaving = control.length * (s * (1 - s) ** 2)
+            arriving = control.length * (s * s * (s - 1))
+            low = 0 * widest + np.inf
+            high = -low
+            for machine in range(len(program.rotors)):
+                row = 2 * machine
+                angle = before[row] + blend * (after[row] - before[row])
+                angle += leaving * first[row] + arriving * last[row]
+                counts = signals_at(circuit.fixed, program.rotors[machine]).island == island
+                low = where(counts & (angle < low), angle, low)
+                high = where(counts & (angle > high), angle, high)
+            if program.packed:
+                low, high = -highest(-low), highest(high)
+            widest = maximum(widest, high - low)
     return widest

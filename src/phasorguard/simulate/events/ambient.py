@@ -103,9 +103,10 @@ def load_changes(grid: Grid, ambient: Ambient, ticks: int, rng: np.random.Genera
     return lfilter([1 - keep], [1, -keep], active - 1j * reactive).T.astype(np.complex64)
 
 
-def turbine_ripple(case: Case, rng: np.random.Generator) -> list[Disturbance]:
+def turbine_ripple(grid: Grid, rng: np.random.Generator) -> list[Disturbance]:
     """Noise in the machines' torque, and the faint steady oscillations that every grid carries."""
-    machines, usual = case.generators, log_uniform(rng, 2e-5, 6e-4)
+    machines = [grid.case.generators[k] for k in grid.system.machines]
+    usual = log_uniform(rng, 2e-5, 6e-4)
     ripple: list[Disturbance] = [
         ShaftNoise(
             machines[k].bus,

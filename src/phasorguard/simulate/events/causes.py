@@ -98,7 +98,8 @@ def oscillation_cause(
 ) -> Cause:
     generators = grid.case.generators
     natural = weak if rng.random() < 0.3 else None
-    source = next(iter(natural.changes)) if natural else int(rng.integers(len(generators)))
+    machines = grid.system.machines
+    source = next(iter(natural.changes)) if natural else machines[rng.integers(len(machines))]
     machine, has_exciter = generators[source], Stage.EXCITER in grid.system.roles[source]
     by_exciter = has_exciter and rng.random() < 0.5
     if natural:

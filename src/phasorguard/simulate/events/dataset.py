@@ -1,10 +1,8 @@
 """Writes a data set of event windows."""
 
-import shutil
-
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.grid.case import Case
 from phasorguard.io.dataset import BLOCK_WINDOWS, DatasetWriter, check_replaceable
@@ -35,13 +33,12 @@ def simulate_events(
     check_replaceable(out)
     described = f"{grids.name} {grids.fingerprint}" if isinstance(grids, Case) else grids
     settings = {"command": "simulate events", "windows": windows, "grids": described, "pmus": pmus}
-    folder, seed = resume_folder(out, settings, seed)
-    made_by = settings | {"seed": seed}
-    writer = DatasetWriter(folder / "windows.zarr", windows, pmus or max(PMU_COUNTS), made_by)
-    remaining = range(-(-writer.written // BLOCK_WINDOWS), -(-windows // BLOCK_WINDOWS))
-    for block in ordered_map(EventPlan(grids, pmus, seed).block, remaining, workers, scheduler):
-        writer.append(block)
-        progress(writer.written, windows)
-    writer.move_to(out)
-    shutil.rmtree(folder)
+    with resumable(out, settings, seed) as (folder, seed):
+        made_by = settings | {"seed": seed}
+        writer = DatasetWriter(folder / "windows.zarr", windows, pmus or max(PMU_COUNTS), made_by)
+        remaining = range(-(-writer.written // BLOCK_WINDOWS), -(-windows // BLOCK_WINDOWS))
+        for block in ordered_map(EventPlan(grids, pmus, seed).block, remaining, workers, scheduler):
+            writer.append(block)
+            progress(writer.written, windows)
+        writer.move_to(out)
     return seed

@@ -17,7 +17,7 @@ from phasorguard.grid.topology import bridges
 from phasorguard.grid.typical import with_random_dynamics
 from phasorguard.simulate.devices import DEVICES
 from phasorguard.simulate.devices.device import Stage
-from phasorguard.simulate.engine.schedule import Points
+from phasorguard.simulate.engine.batch import Points
 from phasorguard.simulate.events.chance import log_uniform, pick, weighted
 from phasorguard.simulate.modes import Modes, modes
 from phasorguard.simulate.system import System
@@ -83,7 +83,8 @@ class Grid:
         if not (share.sum(axis=1) > 0.25).any():
             return None
         mode = weighted(rng, (share.sum(axis=1) > 0.25) / self.modes.frequency_hz**2)
-        eigenvalue, leading = self.modes.eigenvalue[mode], np.argsort(-share[mode])[:4]
+        eigenvalue, machines = self.modes.eigenvalue[mode], self.system.machines
+        leading = machines[np.argsort(-share[mode, machines])[:4]]
         # A change dD at a machine moves the eigenvalue by -participation * dD / 2H.
         effect = share[mode, leading] * self.system.signal(self.points, "inverse_2h")[0, leading]
         shift = -rng.uniform(*POOR_DAMPING) * abs(eigenvalue) - eigenvalue.real

@@ -8,7 +8,7 @@ import numpy as np
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import WINDOW_S, F
 from phasorguard.prepare.channels import power_voltage_frequency
-from phasorguard.simulate.engine.schedule import Results
+from phasorguard.simulate.engine.batch import Results
 from phasorguard.simulate.events import causes
 from phasorguard.simulate.events.ambient import Ambient, load_changes, noisy_buses, turbine_ripple
 from phasorguard.simulate.events.causes import Cause
@@ -60,7 +60,7 @@ def quiet_scene(grid: Grid, pmus: int | Fleet, seconds: float, rng: np.random.Ge
     case, ideal = grid.case, rng.random() < 0.03
     loads = load_changes(grid, Ambient.random(rng), int(seconds * case.nominal_hz), rng)
     if isinstance(pmus, Fleet):
-        return Scene(pmus, loads, 0.0, rng.normal(0, 0.02), turbine_ripple(case, rng))
+        return Scene(pmus, loads, 0.0, rng.normal(0, 0.02), turbine_ripple(grid, rng))
     bad_data = pick(rng, {0.0: 0.35, log_uniform(rng, 1, 15): 0.65})
     real = not ideal
     fleet = random_fleet(case, pmus, rng, ideal)
@@ -69,7 +69,7 @@ def quiet_scene(grid: Grid, pmus: int | Fleet, seconds: float, rng: np.random.Ge
         real * loads,
         real * bad_data,
         real * rng.normal(0, 0.02),
-        turbine_ripple(case, rng) if real else [],
+        turbine_ripple(grid, rng) if real else [],
     )
 
 
@@ -85,8 +85,8 @@ def integrate(
         ambient = noisy_buses(grid.case), np.stack([series[: len(ticks)] for series in loads])
     ticks_s = np.array(ticks) / grid.case.nominal_hz
     batch = build_batch(grid.system, grid.points, cases, ticks_s, ambient)
-    at_rest = np.ptp(grid.points.state[0, : 2 * len(grid.case.generators) : 2])
-    results = grid.system.workspace(grid.points, _TOLERANCE_RAD).run(batch)
+    at_rest = np.ptp(grid.points.state[0, : 2 * len(grid.system.machines) : 2])
+    results = grid.system.workspace(_TOLERANCE_RAD).run(batch)
     return results, ~results.diverged & (results.spread_rad < at_rest + _LOST_SYNCHRONISM_RAD)
 
 

@@ -1,7 +1,6 @@
 """Stability tables: a row for each fault, with its label and voltages at three moments."""
 
 import json
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -13,13 +12,15 @@ import numpy as np
 import polars as pl
 
 from phasorguard.core.errors import InputError
-from phasorguard.core.files import PathLike, atomic, check_output
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.files import PathLike, atomic
+from phasorguard.core.resume import resumable
 from phasorguard.core.seeds import choose_seed
 from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.grid.case import Case
 from phasorguard.io.formats import TableLike
-from phasorguard.simulate.stability.faults import scenario_columns
+from phasorguard.io.outputs import check_outputs
+from phasorguard.simulate.scenario import LoadModel
+from phasorguard.simulate.stability.faults import scenario_of
 from phasorguard.simulate.stability.protocol import Protocol
 from phasorguard.simulate.stability.scenario_file import read_scenarios
 from phasorguard.simulate.stability.solver import FAILURES, FaultSolver
@@ -35,6 +36,7 @@ class _Job:
     case: Case
     seconds: float
     reactive_limits: bool
+    load_model: LoadModel
     protocol: Protocol
     buses: tuple[int, ...]
 
@@ -46,17 +48,17 @@ class _Job:
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return self.case.fingerprint, self.seconds, self.reactive_limits
+        return self.case.fingerprint, self.seconds, self.load_model
 
-    def rows(self, chunk: tuple[int, int, int] | np.ndarray) -> pl.DataFrame:
-        """`chunk` is faults, or the seed, first number and count of faults to draw."""
+    def rows(self, chunk: tuple[int, int, int] | pl.DataFrame) -> pl.DataFrame:
+        """`chunk` is a scenario file's rows, or the seed, first number and count to draw."""
         solver = _solver(self)
         if isinstance(chunk, tuple):
             seed, first, count = chunk
             chunk = self.protocol.draw(
-                solver.outages, first, count, np.random.default_rng([seed, first])
+                solver.system.branches, first, count, np.random.default_rng([seed, first])
             )
-        outcomes = solver.solve(chunk)
+        outcomes = solver.solve(scenario_of(chunk, self.reactive_limits))
         voltage = np.ascontiguousarray(
             outcomes.voltage.transpose(1, 2, 0)[:, self.case.index(self.buses)]
         )
@@ -82,12 +84,16 @@ class _Job:
         values = pl.DataFrame(
             dict(zip(names, measured, strict=True)), nan_to_null=bool(failed.any())
         )
-        return scenario_columns(self.case, chunk).hstack(labels).hstack(values)
+        return chunk.hstack(labels).hstack(values)
 
 
 @lru_cache(maxsize=2)
 def _solver(job: _Job) -> FaultSolver:
-    return FaultSolver(job.case, job.seconds, job.reactive_limits)
+    return FaultSolver(job.case, job.seconds, job.load_model)
+
+
+def _digest(rows: pl.DataFrame) -> str:
+    return sha256(rows.write_csv().encode()).hexdigest()[:16]
 
 
 def simulate_stability(
@@ -100,6 +106,7 @@ def simulate_stability(
     seconds: float = 3.0,
     pmu_buses: Sequence[int] | None = None,
     reactive_limits: bool = False,
+    load_model: LoadModel | None = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -111,23 +118,24 @@ def simulate_stability(
     """
     if (cases is None) == (scenarios is None):
         raise InputError("give either a number of cases or a scenario file")
-    check_output(out, scenarios)
+    check_outputs(out, inputs=[scenarios])
     listed = None if scenarios is None else read_scenarios(scenarios, case)
     total = len(listed) if listed is not None else cases or 0
     if not 1 <= total <= MOST_CASES:
         raise InputError(f"the number of cases is {total}: give 1 to {MOST_CASES:,}")
     buses = tuple(dict.fromkeys(pmu_buses or case.bus_numbers[case.external].tolist()))
     case.index(buses)
-    job = _Job(case, seconds, reactive_limits, protocol, buses)
+    job = _Job(case, seconds, reactive_limits, load_model or LoadModel(), protocol, buses)
     size = _solver(job).chunk_size
     settings = {
         "command": "simulate stability",
         "case": f"{case.name} {case.fingerprint}",
         "cases": total,
-        "faults": asdict(protocol) if listed is None else sha256(listed.tobytes()).hexdigest()[:16],
+        "faults": asdict(protocol) if listed is None else _digest(listed),
         "seconds": seconds,
         "buses": buses,
         "reactive_limits": reactive_limits,
+        "load_model": asdict(job.load_model),
     }
 
     def simulated(firsts: Sequence[int], seed: int) -> Iterator[pl.DataFrame]:
@@ -143,20 +151,19 @@ def simulate_stability(
 
     if out is None:
         return pl.concat(simulated(range(0, total, size), choose_seed(seed))).lazy()
-    folder, seed = resume_folder(out, settings, seed)
-    parts = {first: folder / f"{first}.arrow" for first in range(0, total, size)}
-    missing = [first for first, part in parts.items() if not part.exists()]
-    for rows, first in zip(simulated(missing, seed), missing, strict=True):
-        with atomic(parts[first]) as scratch:
-            rows.write_ipc(scratch)
-    card = {"format": FORMAT, "version": VERSION, "made_by": settings | {"seed": seed}}
-    with atomic(out) as scratch:
-        pl.scan_ipc(list(parts.values()), glob=False).sink_parquet(
-            scratch,
-            compression="lz4",
-            statistics=False,
-            row_group_size=16 * size,
-            metadata={"phasorguard": json.dumps(card)},
-        )
-    shutil.rmtree(folder)
+    with resumable(out, settings, seed) as (folder, seed):
+        parts = {first: folder / f"{first}.arrow" for first in range(0, total, size)}
+        missing = [first for first, part in parts.items() if not part.exists()]
+        for rows, first in zip(simulated(missing, seed), missing, strict=True):
+            with atomic(parts[first]) as scratch:
+                rows.write_ipc(scratch)
+        card = {"format": FORMAT, "version": VERSION, "made_by": settings | {"seed": seed}}
+        with atomic(out) as scratch:
+            pl.scan_ipc(list(parts.values()), glob=False).sink_parquet(
+                scratch,
+                compression="lz4",
+                statistics=False,
+                row_group_size=16 * size,
+                metadata={"phasorguard": json.dumps(card)},
+            )
     return pl.scan_parquet(Path(out), glob=False)

@@ -3,12 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from phasorguard.core.errors import InputError
 from phasorguard.grid.case import Case
+from phasorguard.simulate.equipment import NONE, Branches
 from phasorguard.simulate.scenario import BOLTED_PU
-from phasorguard.simulate.stability.faults import NONE, default_faults, lines_of
-from phasorguard.simulate.stability.solver import Outages
+from phasorguard.simulate.stability.faults import (
+    SPREADS,
+    WIDEST_SPREAD,
+    branch_columns,
+    fault_table,
+    lines_of,
+    unit_columns,
+)
 
 LOAD_STEP, DURATION_STEP_S = 0.05, 0.1
 
@@ -30,6 +38,12 @@ class Protocol:
     """The share in which another line is open from the start."""
     fault_x_pu: tuple[float, float] = (BOLTED_PU.imag, BOLTED_PU.imag)
     """Drawn log-uniformly."""
+    dispatch_spread: float = 0.0
+    """Each unit's output varies uniformly by up to this share, and their total stays."""
+    inertia_spread: float = 0.0
+    """Each unit's inertia varies uniformly by up to this share."""
+    units_off: float = 0.0
+    """The share in which one unit is out of service, and the others make its power."""
 
     def __post_init__(self) -> None:
         for name in ("load", "duration_s", "fault_x_pu"):
@@ -38,14 +52,18 @@ class Protocol:
                 raise InputError(
                     f"{name} is {low:g} to {high:g}: give values above 0, the lower first"
                 )
-        for name in ("load_spread", "bus_faults", "trips", "outages"):
+        for name in ("dispatch_spread", "inertia_spread"):
+            if not 0 <= getattr(self, name) <= WIDEST_SPREAD:
+                raise InputError(f"{name} is {getattr(self, name):g}: give 0 to {WIDEST_SPREAD}")
+        for name in ("load_spread", "bus_faults", "trips", "outages", "units_off"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"{name} is {getattr(self, name):g}: give a share from 0 to 1")
 
     def draw(
-        self, outages: Outages, first: int, count: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        case, faults = outages.case, default_faults(count, first)
+        self, branches: Branches, first: int, count: int, rng: np.random.Generator
+    ) -> pl.DataFrame:
+        """Rows of a scenario file, numbered from `first`."""
+        case = branches.case
         lines = lines_of(case)
         if not lines.size:
             raise InputError(
@@ -62,23 +80,38 @@ class Protocol:
                 return low + (high - low) * next(draws)
             return among(np.round(np.arange(low, high + 1e-9, step), 9))
 
-        faults["load_scale"] = within(*self.load, LOAD_STEP)
-        faults["duration_s"] = within(*self.duration_s, DURATION_STEP_S)
+        load_scale = within(*self.load, LOAD_STEP)
+        duration_s = within(*self.duration_s, DURATION_STEP_S)
         which, position, at_bus = next(draws), next(draws), next(draws) < self.bus_faults
         bus = case.external[(position * len(case.external)).astype(int)]
         line = np.where(at_bus, _line_at(case, bus, which), lines[(which * len(lines)).astype(int)])
-        faults["bus"], faults["line"] = np.where(at_bus, bus, NONE), np.where(at_bus, NONE, line)
-        faults["position"] = np.where(at_bus, 0, position)
-        spare = lines[~outages.bridges(NONE)[lines]]
+        spare = lines[~branches.bridges()[lines]]
         outage = among(spare if spare.size else np.array([NONE]))
-        faults["outage"] = np.where((next(draws) < self.outages) & (outage != line), outage, NONE)
-        opens = (next(draws) < self.trips) & ~outages.islands(faults["outage"], line)
-        faults["trip"] = np.where(opens, line, NONE)
+        outage = np.where((next(draws) < self.outages) & (outage != line), outage, NONE)
+        opens = (next(draws) < self.trips) & ~branches.split(outage, line)
         low, high = self.fault_x_pu
-        faults["impedance"] = 1j * low * (high / low) ** next(draws)
-        faults["load_spread"] = self.load_spread
-        faults["load_seed"] = next(draws) * 2**31 * bool(self.load_spread)
-        return faults
+        reactance = low * (high / low) ** next(draws)
+        spreads = {name: np.full(count, float(getattr(self, name))) for name in SPREADS}
+        seed = next(draws) * 2**31 * any(getattr(self, name) for name in SPREADS)
+        off, spare = np.full(count, NONE), np.flatnonzero(~case.slack[case.connection_bus])
+        if self.units_off and spare.size and len(case.generators) > 2:
+            # From a stream of their own, so that the other draws do not depend on this option.
+            draws = iter(rng.spawn(1)[0].random((count, 2)).T)
+            off = np.where(next(draws) < self.units_off, among(spare), NONE)
+        return fault_table(
+            case=first + np.arange(count),
+            load_scale=load_scale,
+            duration_s=duration_s,
+            fault_bus=np.where(at_bus, case.bus_numbers[bus], 0),
+            fault_position=np.where(at_bus, 0, position),
+            fault_x_pu=reactance,
+            load_seed=seed.astype(np.int64),
+            **spreads,
+            **unit_columns(case, "off_bus", "off_id", off),
+            **branch_columns(case, "fault", np.where(at_bus, NONE, line)),
+            **branch_columns(case, "trip", np.where(opens, line, NONE)),
+            **branch_columns(case, "outage", outage),
+        )
 
 
 def _line_at(case: Case, bus: np.ndarray, which: np.ndarray) -> np.ndarray:

@@ -6,39 +6,16 @@ import numpy as np
 
 from phasorguard.core.errors import InputError
 from phasorguard.grid.case import Case
-from phasorguard.grid.powerflow import power_flow
-from phasorguard.grid.topology import bridges
-from phasorguard.simulate import switching
-from phasorguard.simulate.engine.schedule import Batch
-from phasorguard.simulate.engine.workspace import no_drives
-from phasorguard.simulate.scenario import UNSTABLE_SPREAD_DEG
-from phasorguard.simulate.stability.faults import NONE, bus_scales
+from phasorguard.simulate.engine.batch import Batch, Drives, Results
+from phasorguard.simulate.operating_point import solve_start
+from phasorguard.simulate.scenario import UNSTABLE_SPREAD_DEG, Fault, LoadModel, Scenario
 from phasorguard.simulate.system import System
+from phasorguard.simulate.timeline import Timeline, batch_of
 
 TOLERANCE_RAD = 5e-5
 LONGEST_S = 600
 FAILURES = (None, "island", "power flow does not converge", "simulation diverges")
 _VALUES_PER_CHUNK = 400_000
-
-
-class Outages:
-    """Remembers which branches hold the grid together, after each outage that comes up."""
-
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self._bridges: dict[int, np.ndarray] = {}
-
-    def bridges(self, outage: int) -> np.ndarray:
-        """With a last entry of False, for NONE to index."""
-        if outage not in self._bridges:
-            self._bridges[outage] = np.append(bridges(self.case, [outage]), False)
-        return self._bridges[outage]
-
-    def islands(self, outage: np.ndarray, trip: np.ndarray) -> np.ndarray:
-        split = self.bridges(NONE)[outage]
-        for branch in np.unique(outage[~split]).tolist():
-            split[outage == branch] = self.bridges(branch)[trip[outage == branch]]
-        return split
 
 
 @dataclass(frozen=True)
@@ -51,6 +28,8 @@ class Outcomes:
     """(cases, 3, buses): before the fault, just after it starts, and just after it clears."""
     waveform: np.ndarray
     """(cases, ticks, buses), if ticks were asked for."""
+    tick_spread_deg: np.ndarray
+    """(cases, ticks): the spread then between the rotors that were in service at the start."""
 
     @property
     def stable(self) -> np.ndarray:
@@ -58,17 +37,19 @@ class Outcomes:
 
 
 class FaultSolver:
-    def __init__(self, case: Case, seconds: float = 3.0, reactive_limits: bool = False) -> None:
+    def __init__(
+        self, case: Case, seconds: float = 3.0, load_model: LoadModel | None = None
+    ) -> None:
         if not 0 < seconds <= LONGEST_S:
             raise InputError(
                 f"the run lasts {seconds:g} s: give more than 0 and at most {LONGEST_S}"
             )
-        if len(case.generators) < 2:
+        self.case, self.seconds, self.system = case, float(seconds), System(case, load_model)
+        if len(self.system.machines) < 2:
             raise InputError(
-                f"{case.name} has one generator, and synchronism needs two: add an infinite bus"
+                f"{case.name} has one generator with a rotor, and synchronism needs two: add an "
+                "infinite bus"
             )
-        self.case, self.seconds, self.reactive_limits = case, float(seconds), reactive_limits
-        self.system, self.outages = System(case), Outages(case)
 
     @property
     def chunk_size(self) -> int:
@@ -77,58 +58,63 @@ class FaultSolver:
             np.clip(2 ** round(np.log2(_VALUES_PER_CHUNK / self.system.fixed_count)), 16, 2048)
         )
 
-    def solve(self, faults: np.ndarray, ticks_s: np.ndarray | None = None) -> Outcomes:
-        """With `ticks_s`, record the voltages then and stop at the last, which labels nothing."""
+    def solve(self, scenario: Scenario, ticks_s: np.ndarray | None = None) -> Outcomes:
+        """Run a scenario that has a value, and a fault, for each case.
+
+        With `ticks_s`, also record the voltages then. No case stops before the last.
+        """
         ticks_s = np.empty(0) if ticks_s is None else ticks_s
-        system, network = self.system, self.system.network
-        cleared_s = faults["start_s"] + faults["duration_s"]
-        if cleared_s.max() >= self.seconds:
-            raise InputError(
-                f"case {faults['case'][cleared_s.argmax()]} clears at {cleared_s.max():g} s, and "
-                f"the run ends at {self.seconds:g} s: give more --seconds"
-            )
-        varied = faults["load_spread"].any()
-        keys = np.arange(len(faults)) if varied else faults["load_scale"] + 1j * faults["outage"]
-        _, first, point = np.unique(keys, return_index=True, return_inverse=True)
-        flow = power_flow(
-            network,
-            faults["load_scale"][first],
-            bus_scale=bus_scales(self.case, faults) if varied else None,
-            outage=faults["outage"][first],
-            reactive_limits=self.reactive_limits,
+        system, moments_s = self.system, self._moments_s(scenario)
+        cases, buses = moments_s.shape[1], len(self.case.buses)
+        start = solve_start(system, scenario, cases)
+        timeline = Timeline(
+            system, start.points, start.point, scenario.disturbances, ticks_s, start.outage
         )
-        failure = np.select(
-            [self.outages.islands(faults["outage"], faults["trip"]), ~flow.converged[point]], [1, 2]
-        )
+        for slot, time_s in enumerate(moments_s):
+            timeline.switchings["snapshot"][timeline.switchings["time_s"] == time_s[:, None]] = slot
+        split = system.branches.bridges()[start.outage]
+        for k, separations in timeline.separations.items():
+            split[k] |= any(now.splits or not now.island.any() for now in separations)
+        failure = np.where(split, 1, 2 * ~start.flow.converged[start.point])
         runs = np.flatnonzero(failure == 0)
-        spread_deg = np.full(len(faults), np.nan)
-        voltage = np.full((len(faults), 3, len(self.case.buses)), np.nan, np.complex64)
-        waveform = np.full((len(faults), len(ticks_s), len(self.case.buses)), np.nan, np.complex64)
+        spread_deg = np.full(cases, np.nan)
+        voltage = np.full((cases, 3, buses), np.nan, np.complex64)
+        waveform = np.full((cases, len(ticks_s), buses), np.nan, np.complex64)
+        tick_spread_deg = np.full(waveform.shape[:2], np.nan, np.float32)
         if runs.size:
-            points = system.at_rest(flow)
-            end_s = float(ticks_s[-1]) if ticks_s.size else self.seconds
-            stop_rad = np.inf if ticks_s.size else float(np.radians(UNSTABLE_SPREAD_DEG))
-            switchings, drives = self._switchings(faults[runs]), no_drives(len(runs))
-            batch = Batch(points, point[runs], switchings, ticks_s, drives, end_s, stop_rad)
-            results = system.workspace(points, TOLERANCE_RAD).run(batch)
+            batch = batch_of([timeline])
+            end_s, stop_rad = max(batch.end_s, self.seconds), float(np.radians(UNSTABLE_SPREAD_DEG))
+            batch = batch._replace(end_s=end_s, stop_spread_rad=stop_rad)
+            results = self._run(batch, runs, TOLERANCE_RAD)
             spread_deg[runs] = np.degrees(results.spread_rad)
-            voltage[runs, 0], voltage[runs, 1:] = flow.voltage[point[runs]], results.snapshots
-            waveform[runs] = results.voltage
+            voltage[runs, 0] = start.flow.voltage[start.point[runs]]
+            voltage[runs, 1:], waveform[runs] = results.snapshots, results.voltage
+            online = system.signal(start.points, "online")[start.point[runs]][:, system.machines]
+            angle = np.degrees(np.where(online[:, None], results.rotor[..., ::2], np.nan))
+            tick_spread_deg[runs] = np.fmax.reduce(angle, axis=2) - np.fmin.reduce(angle, axis=2)
             failure[runs[results.diverged]] = 3
             spread_deg[failure > 0] = voltage[failure > 0] = np.nan
-        return Outcomes(failure, spread_deg, voltage, waveform)
+        return Outcomes(failure, spread_deg, voltage, waveform, tick_spread_deg)
 
-    def _switchings(self, faults: np.ndarray) -> np.ndarray:
-        network = self.system.network
-        start_s, cleared_s = faults["start_s"], faults["start_s"] + faults["duration_s"]
-        at_bus = switching.add_shunt(network, start_s, faults["bus"], 1 / faults["impedance"])
-        on_line = switching.fault_line(
-            network, start_s, faults["line"], faults["position"], faults["impedance"]
+    def _moments_s(self, scenario: Scenario) -> np.ndarray:
+        """When each case's first fault starts, and when it clears."""
+        start_s = cleared_s = np.full(1, np.inf)
+        for event in scenario.disturbances:
+            if isinstance(event, Fault):
+                cleared_s = np.where(event.start_s < start_s, event.end_s, cleared_s)
+                start_s = np.minimum(start_s, event.start_s)
+        if cleared_s.max() >= self.seconds:
+            raise InputError(
+                f"a fault clears at {cleared_s.max():g} s, and the run ends at {self.seconds:g} s: "
+                "give more --seconds"
+            )
+        return np.stack(np.broadcast_arrays(start_s, cleared_s))
+
+    def _run(self, batch: Batch, cases: np.ndarray, tolerance_rad: float) -> Results:
+        load_bus, *per_case = batch.drives
+        some = batch._replace(
+            point=batch.point[cases],
+            switchings=batch.switchings[cases],
+            drives=Drives(load_bus, *(values[cases] for values in per_case)),
         )
-        fault = np.where(faults["bus"] != NONE, at_bus, on_line)
-        trip = switching.open_branch(
-            network, np.where(faults["trip"] != NONE, cleared_s, np.inf), faults["trip"]
-        )
-        switchings = np.stack([fault, switching.undone(fault, cleared_s), trip], axis=1)
-        switchings["snapshot"][:, :2] = 0, 1
-        return switchings
+        return self.system.workspace(tolerance_rad).run(some)

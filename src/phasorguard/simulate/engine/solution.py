@@ -1,0 +1,178 @@
+"""The network's solution: bus voltages from the units' currents.
+
+A machine is a current source beside an admittance that the factors hold, so one substitution is
+exact. The current of an inverter or of a voltage-dependent load follows its own terminal voltage.
+The substitution is then repeated on the same factors, with Anderson's acceleration (Walker and Ni,
+SIAM J. Numer. Anal. 49, 2011), until those voltages stand still.
+
+The functions take rows of lanes or plain numbers alike.
+"""
+
+import numpy as np
+
+from phasorguard.grid.sparse import Pattern
+from phasorguard.simulate.engine.lanes import (
+    Rows,
+    Value,
+    any_lane,
+    call,
+    inline,
+    maximum,
+    numbers_in,
+    rows_at,
+    where,
+)
+from phasorguard.simulate.engine.program import Circuit, Program
+
+DEPTH = 8
+"""The most earlier passes that the acceleration draws on before it starts afresh."""
+_ACCELERATED_PASSES, _MOST_PASSES = 33, 300
+_DAMPED_SHARE = 0.25
+"""Where acceleration stalls at a limit's corner, each further pass goes this share of the way."""
+
+
+def history_rows(iterated: int) -> int:
+    return 2 * (DEPTH + 2) * iterated + DEPTH
+
+
+@inline
+def call_devices(
+    program: Program, circuit: Circuit, first: int, stop: int, x: Rows, dx: Rows
+) -> None:
+    calls, fixed = program.calls, rows_at(circuit.fixed, 0)
+    for k in range(first, stop):
+        at = np.uintp(k)  # Unsigned, which spares the check for a negative index.
+        p, g = rows_at(fixed, calls[at, 1]), rows_at(fixed, calls[at, 3])
+        call(calls[at, 0], p, rows_at(x, calls[at, 2]), rows_at(dx, calls[at, 2]), g)
+
+
+@inline
+def solve_network(program: Program, circuit: Circuit, x: Rows, dx: Rows) -> None:
+    """Fill the voltages of the buses and terminals. They are NaN where there is no solution."""
+    fixed, lu, injection, v, history = circuit[:5]
+    if program.packed:
+        _iterate(
+            program, circuit, x, dx, numbers_in(fixed), numbers_in(lu), numbers_in(injection),
+            numbers_in(v), numbers_in(history),
+        )  # fmt: skip
+    else:
+        _iterate(
+            program, circuit, x, dx, rows_at(fixed, 0), rows_at(lu, 0), rows_at(injection, 0),
+            rows_at(v, 0), rows_at(history, 0),
+        )  # fmt: skip
+
+
+@inline
+def _iterate(
+    program: Program,
+    circuit: Circuit,
+    x: Rows,
+    dx: Rows,
+    fixed: Rows,
+    lu: Rows,
+    injection: Rows,
+    v: Rows,
+    history: Rows,
+) -> None:
+    sources, terminals, size = program.sources, program.terminals, program.iterated
+    # The last solution is the first guess, unless there was none.
+    for k in range(size):
+        guess = fixed[terminals[k, 1]]
+        fixed[terminals[k, 1]] = where(abs(guess) < 10, guess, 0.0)
+    for count in range(_MOST_PASSES):
+        call_devices(program, circuit, program.injecting, program.following, x, dx)
+        for row in range(2 * len(program.pattern.order)):
+            v[row] = injection[row]
+        for k in range(len(sources)):
+            v[sources[k, 0]] += fixed[sources[k, 1]]
+        _substitute(program.pattern, lu, v)
+        if size == 0:
+            break
+        worst = 0 * v[0]
+        for k in range(size):
+            history[k] = v[terminals[k, 0]] - fixed[terminals[k, 1]]
+            history[size + k] = v[terminals[k, 0]]
+            worst = maximum(worst, abs(history[k]))
+        moving = worst > circuit.tolerance_pu
+        if not any_lane(moving):
+            break
+        if count < _ACCELERATED_PASSES:
+            _accelerate(history, size, count)
+        else:
+            for k in range(size):
+                history[size + k] -= (1 - _DAMPED_SHARE) * history[k]
+        for k in range(size):
+            fixed[terminals[k, 1]] = where(moving, history[size + k], fixed[terminals[k, 1]])
+        if count == _MOST_PASSES - 1:
+            for row in range(2 * len(program.pattern.order)):
+                v[row] = where(moving, np.nan, v[row])
+    for k in range(len(terminals)):
+        fixed[terminals[k, 1]] = v[terminals[k, 0]]
+
+
+@inline
+def _accelerate(history: Rows, size: int, count: int) -> None:
+    """Turn this pass's voltages into the mix of recent passes that has the least residual.
+
+    `history` holds blocks of residuals and then voltages: this pass's, the last pass's, and the
+    changes from pass to pass, whose residuals are kept orthogonal. Their weights come last.
+    """
+    block, weights = 2 * size, 2 * size * (DEPTH + 2)
+    slot = (count - 1) % min(DEPTH, size)
+    newest = block * (slot + 2)
+    for k in range(block):
+        history[newest + k] = history[k] - history[block + k]
+        history[block + k] = history[k]
+    if count == 0:
+        return
+    whole = _dot(history, newest, newest, size)
+    for earlier in range(slot):
+        _remove(history, newest, block * (earlier + 2), size, history[weights + earlier])
+    left = _dot(history, newest, newest, size)
+    history[weights + slot] = where(left > 1e-12 * whole, 1 / left, 0.0)
+    for earlier in range(slot + 1):
+        _remove(history, 0, block * (earlier + 2), size, history[weights + earlier])
+
+
+@inline
+def _dot(history: Rows, one: int, other: int, size: int) -> Value:
+    # Real and imaginary parts are summed apart, so that the processor can overlap them.
+    real, imaginary = history[one] * history[other], history[one + 1] * history[other + 1]
+    for k in range(2, size, 2):
+        real += history[one + k] * history[other + k]
+        imaginary += history[one + k + 1] * history[other + k + 1]
+    return real + imaginary
+
+
+@inline
+def _remove(history: Rows, target: int, change: int, size: int, weight: Value) -> None:
+    """Take from a block as much of a change as makes its residual orthogonal to the change's."""
+    share = weight * _dot(history, target, change, size)
+    for k in range(2 * size):
+        history[target + k] -= share * history[change + k]
+
+
+@inline
+def _substitute(pattern: Pattern, lu: Rows, v: Rows) -> None:
+    """Turn injected currents into voltages."""
+    order, start, diagonal, column = pattern
+    for k in range(len(order)):
+        row = order[k]
+        at = np.uintp(row)
+        v[2 * row], v[2 * row + 1] = _residual(column, lu, v, row, start[at], diagonal[at])
+    for k in range(len(order) - 1, -1, -1):
+        row = order[np.uintp(k)]
+        pivot = diagonal[np.uintp(row)]
+        re, im = _residual(column, lu, v, row, pivot + 1, start[np.uintp(row + 1)])
+        v[2 * row] = re * lu[2 * pivot] - im * lu[2 * pivot + 1]
+        v[2 * row + 1] = re * lu[2 * pivot + 1] + im * lu[2 * pivot]
+
+
+@inline
+def _residual(column: np.ndarray, lu: Rows, v: Rows, row: int, first: int, stop: int) -> tuple:
+    re, im = v[2 * row], v[2 * row + 1]
+    for entry in range(first, stop):
+        other = 2 * column[np.uintp(entry)]
+        re = re - lu[2 * entry] * v[other] + lu[2 * entry + 1] * v[other + 1]
+        im = im - lu[2 * entry] * v[other + 1] - lu[2 * entry + 1] * v[other]
+    return re, im
