@@ -127,6 +127,19 @@ def test_matpower_runs_with_typical_machines_only_on_request(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (MATPOWER + "mpc.bus(:, PD) = mpc.bus(:, PD) / 1e3;", "line 7: this statement"),
+        (MATPOWER.replace("= 100;", "= 50/3;"), "line 3: .*50/3"),
+    ],
+)
+def test_matpower_code_is_refused(tmp_path, text, message):
+    (tmp_path / "two.m").write_text(text)
+    with pytest.raises(pg.InputError, match=message):
+        pg.load_case(tmp_path / "two.m", typical=True)
+
+
 def test_unsupported_models_are_all_counted(load):
     dyr = DYR + "2 'WEHGOV' A 1 /\n2 'WEHGOV' B 1 /\n2 'AC7B' A 1 /\n2 'AC8B' C 1 /\n"
     with pytest.raises(pg.InputError, match=r"WEHGOV \(2\), AC7B \(1\)\. .*--approximate"):

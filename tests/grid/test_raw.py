@@ -148,6 +148,13 @@ def test_a_generators_own_step_up_adds_to_its_reactance(read, tmp_path):
     assert behind.rotor_angle_deg == pytest.approx(lumped.rotor_angle_deg, abs=1e-3)
 
 
+def test_an_unsolved_file_gets_its_remote_voltage_met(read):
+    units = GRID["generator"].replace("1.02,0,300", "%s,3,300")
+    assert abs(voltages(read(generator=units % 1.03)).expected[2]) == pytest.approx(1.03, abs=1e-6)
+    with pytest.raises(pg.InputError, match="cannot hold the voltage of bus 3"):
+        read(generator=units % 1.4)
+
+
 def test_machine_ids_are_the_files_own(read):
     case = read(generator="1,'1'\n2,'2',50,0,99,-99,1,0,70\n2,' 1',50,0,99,-99,1,0,90")
     assert [(unit.id, unit.base_mva) for unit in case.generators[1:]] == [("2", 70), ("1", 90)]
@@ -205,6 +212,14 @@ def test_a_solved_file_shows_what_a_compensator_gives(read):
     case = read(approximate=True, bus=buses, generator=units, facts="'STATCOM',4,0,1")
     assert case.loads[-1].power == pytest.approx(-0.65j, abs=1e-6)
     assert stored_solution_gap(pg.power_flow(case)).va_deg < 1e-5
+    jumpered = read(
+        approximate=True,
+        bus=f"{buses}\n5{buses.splitlines()[-1][1:]}",
+        generator=units,
+        facts="'STATCOM',5,0,1",
+        more={"branch": "4,5,1,0,0.0001"},
+    )
+    assert jumpered.loads[-1].power == pytest.approx(-0.65j, abs=1e-6)
     moved = replace(
         case, buses=(*case.buses[:3], replace(case.buses[3], vm=case.buses[3].vm + 0.01))
     )

@@ -1,6 +1,7 @@
 """What a reader finds in a network file, before it is made a case."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from phasorguard.grid.case import Branch, Bus, Generator, Load, Shunt
 
@@ -16,6 +17,11 @@ class Unmodelled:
     """Each of its buses, with the power that it is set to draw there."""
 
 
+class RemoteControl(NamedTuple):
+    regulated_bus: int
+    vm: float
+
+
 @dataclass
 class Inventory:
     """The equipment in service."""
@@ -29,6 +35,8 @@ class Inventory:
     loads: list[Load] = field(default_factory=list)
     shunts: list[Shunt] = field(default_factory=list)
     unmodelled: list[Unmodelled] = field(default_factory=list)
+    remote_control: dict[int, RemoteControl] = field(default_factory=dict)
+    """By the bus of the plant that regulates."""
     idle_units: list[tuple[int, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -1,6 +1,8 @@
 """The equipment in service in a MATPOWER file, read through powerio."""
 
 import json
+import re
+from bisect import bisect_left
 from collections import Counter
 from io import StringIO
 from typing import Any
@@ -15,14 +17,12 @@ from phasorguard.grid.fortran import read_lines
 from phasorguard.grid.inventory import Inventory, Unmodelled, held_voltage
 
 _Item = dict[str, Any]
+_STATEMENT = re.compile(r"\s*mpc\.(bus|gen|branch)\s*\(")
+"""Some cases convert their tables from ohms and kilowatts in this way."""
 
 
 def read_matpower(path: PathLike) -> Inventory:
-    try:
-        module = powerio.parse(StringIO("\n".join(read_lines(path))), format="matpower")
-    except powerio.PowerIOError as error:
-        raise InputError(f"{path}: {str(error).split(': ', 1)[-1]}; correct that row") from error
-    data = json.loads(powerio.serialize(module).text or "")["value"]["data"]
+    data = _parse(path)
     base = data["base_mva"]
     live = {bus["id"]: bus for bus in data["buses"] if bus["kind"].upper() != "ISOLATED"}
 
@@ -56,6 +56,31 @@ def read_matpower(path: PathLike) -> Inventory:
         else:
             grid.idle_units.append((item["bus"], str(seen[item["bus"]])))
     return grid
+
+
+def _parse(path: PathLike) -> _Item:
+    lines = read_lines(path)
+    for number, line in enumerate(lines, 1):
+        if _STATEMENT.match(line):
+            raise InputError(
+                f"{path}, line {number}: this statement changes the tables, and is not run; "
+                "write the case out with MATPOWER's savecase"
+            )
+
+    def attempt(count: int) -> Any:
+        """The file's first lines as read, or why they cannot be."""
+        try:
+            return powerio.parse(StringIO("\n".join(lines[:count])), format="matpower")
+        except powerio.PowerIOError as error:
+            return str(error)
+
+    if isinstance(module := attempt(len(lines)), str):
+        # powerio does not say where; the shortest start of the file that fails alike does.
+        number = bisect_left(range(len(lines)), True, key=lambda count: attempt(count) == module)
+        raise InputError(
+            f"{path}, line {max(number, 1)}: {module.split(': ', 1)[-1]}; correct that record"
+        )
+    return json.loads(powerio.serialize(module).text or "")["value"]["data"]
 
 
 def _branch(item: _Item) -> Branch:

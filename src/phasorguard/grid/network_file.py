@@ -3,18 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.grid.case import SMALLEST_REACTANCE_PU, Case, Generator, Load, Model, Shunt
-from phasorguard.grid.inventory import Inventory, Unmodelled, listed
+from phasorguard.grid.case import SMALLEST_REACTANCE_PU, Case, Generator, Model, Shunt
+from phasorguard.grid.held_power import with_power_held
+from phasorguard.grid.inventory import Inventory, listed
 from phasorguard.grid.raw.equipment import read_raw
-from phasorguard.grid.stored_solution import stored_mismatch
-
-SOLVED_WITHIN_PU = 0.01
-"""A file is solved if its stored voltages balance the power of nine buses in ten this closely."""
+from phasorguard.grid.remote_control import with_remote_voltages_met
 
 
 def read_network(path: PathLike, approximate: bool = False) -> Case:
@@ -53,7 +50,11 @@ def read_network(path: PathLike, approximate: bool = False) -> Case:
         tuple(grid.loads), tuple(grid.shunts), grid.base_mva, grid.nominal_hz, tuple(grid.notes),
         tuple(grid.idle_units),
     )  # fmt: skip
-    return _with_power_held(case, grid.unmodelled) if grid.unmodelled else case
+    if grid.unmodelled:
+        case = with_power_held(case, grid.unmodelled)
+    if grid.remote_control and not case.stores_solution:
+        case = with_remote_voltages_met(case, grid.remote_control)
+    return case
 
 
 def _feed_slack_buses(grid: Inventory) -> None:
@@ -98,33 +99,3 @@ def _settle_islands(grid: Inventory) -> None:
     grid.branches = [branch for branch in grid.branches if branch.from_bus not in dead]
     grid.loads = [load for load in grid.loads if load.bus not in dead]
     grid.shunts = [shunt for shunt in grid.shunts if shunt.bus not in dead]
-
-
-def _with_power_held(case: Case, unmodelled: list[Unmodelled]) -> Case:
-    """A solved file shows the true power as what its buses lack. Otherwise the orders are used."""
-    position = {bus.number: k for k, bus in enumerate(case.buses)}
-    ends = [[(bus, mva) for bus, mva in one.drawn_mva if bus in position] for one in unmodelled]
-    at = np.array([position[bus] for own in ends for bus, _ in own], dtype=np.int64)
-    drawn = np.array([mva / case.base_mva for own in ends for _, mva in own], dtype=complex)
-    spare = stored_mismatch(case)
-    elsewhere = np.abs(spare[np.setdiff1d(case.external, at)])
-    if solved := case.stores_solution and np.mean(elsewhere < SOLVED_WITHIN_PU) >= 0.9:
-        np.subtract.at(spare, at, drawn)
-        drawn += spare[at] / np.bincount(at)[at] if at.size else 0
-    loads = [
-        Load(case.buses[k].number, complex(s), held=True) for k, s in zip(at, drawn, strict=True)
-    ]
-    notes, remaining = list(case.notes), iter(loads)
-    for one, own in zip(unmodelled, ends, strict=True):
-        powers = [
-            f"{load.power.real * case.base_mva:.1f} MW and {load.power.imag * case.base_mva:.1f} "
-            f"Mvar at bus {load.bus}"
-            for _, load in zip(own, remaining, strict=False)
-        ]
-        origin = "as in the stored solution" if solved else "estimated from its settings"
-        notes.append(
-            f"{one.name} became a load of {', and of '.join(powers)}, {origin}"
-            if powers
-            else f"{one.name}: ignored"
-        )
-    return replace(case, loads=(*case.loads, *loads), notes=tuple(notes))

@@ -9,7 +9,7 @@ from itertools import count
 from phasorguard.core.files import PathLike
 from phasorguard.grid.case import SMALLEST_REACTANCE_PU, Branch, Bus, Generator, Load, Shunt
 from phasorguard.grid.fortran import as_number
-from phasorguard.grid.inventory import Inventory, Unmodelled, held_voltage
+from phasorguard.grid.inventory import Inventory, RemoteControl, Unmodelled, held_voltage
 from phasorguard.grid.raw.sections import Entry, RawFile
 from phasorguard.grid.raw.substations import split_buses
 from phasorguard.grid.raw.transformers import read_transformers
@@ -107,6 +107,8 @@ def _add_generators(grid: Inventory, raw: RawFile, spare_numbers: Iterator[int])
             )
             continue
         seen.add((bus, generator.id))
+        if generator.v_set and (regulated := abs(entry.whole("IREG"))) not in (0, bus):
+            grid.remote_control[bus] = RemoteControl(regulated, entry.positive("VS", 1))
         if z := complex(entry.number("RT"), entry.number("XT")) * raw.base_mva / generator.base_mva:
             tap, high = entry.positive("GTAP", 1), raw.buses[bus]
             low = Bus(next(spare_numbers), False, high.positive("VM", 1) / tap, high.number("VA"))
