@@ -1,4 +1,4 @@
-"""The simulator against ANDES and PSS/E. The tests hold these comparisons to their tolerances.
+"""The simulator against PSS/E, OpenIPSL and ANDES. The tests hold these to their tolerances.
 
 PHASORGUARD_REFERENCE_DATA=... python benchmarks/validation.py [PLOT.png]
 """
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import phasorguard as pg
 from phasorguard.report.figures import save_plot, styled
 from phasorguard.simulate.devices import DEVICES
+from phasorguard.simulate.scenario import SetPointStep
 
 ANDES = {
     "kundur_fault": ("kundur/kundur", pg.BusFault(8, 1.0, 1.1)),
@@ -40,6 +41,7 @@ PSSE = {
     "EXST1": ("EXST1", None, "results_PSSe", None, None),
     "EXAC1": ("EXAC1", None, "results_PSSe", None, None),
 }
+PSS2A_STEP = SetPointStep(1, "exciter", 1.0, 1.04691 - 1.02153)
 _FAULT = pg.BusFault(4, 2.0, 2.15)
 _ISLAND = pg.GeneratorTrip(3, 2.0)
 OPENIPSL = {
@@ -131,6 +133,10 @@ def against_table(folder, disturbance):
     return Comparison(time_s, pairs)
 
 
+def pss2a_against_psse(data):
+    return against_table(data / "reference/psse/PSS2A", PSS2A_STEP)
+
+
 def against_openipsl(data, name):
     return against_table(data / "reference/openipsl" / name, OPENIPSL[name])
 
@@ -138,8 +144,10 @@ def against_openipsl(data, name):
 @styled
 def plot(comparisons):
     """For each comparison, the trace that differs most."""
-    figure = Figure(figsize=(12, 10))
-    for axes, (title, found) in zip(figure.subplots(5, 4).flat, comparisons.items(), strict=False):
+    rows = -(-len(comparisons) // 5)
+    figure = Figure(figsize=(15, 1.9 * rows))
+    panels = figure.subplots(rows, 5).flat
+    for axes, (title, found) in zip(panels, comparisons.items(), strict=False):
         unit = "degrees" if "degrees" in found.pairs else "pu"
         ours, reference = found.pairs[unit]
         worst = np.nanmax(np.abs(ours - reference), axis=0).argmax()
@@ -165,6 +173,7 @@ def main():
         data, "wecc179_fault", published=True
     )
     comparisons |= {f"PSS/E: {name}": against_psse(data, name) for name in PSSE}
+    comparisons["PSS/E: PSS2A"] = pss2a_against_psse(data)
     comparisons |= {f"OpenIPSL: {name}": against_openipsl(data, name) for name in OPENIPSL}
     for name, found in comparisons.items():
         print(f"| {name} | {found.error('pu'):.5f} | {found.error('degrees'):.3f} |")

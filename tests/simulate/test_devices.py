@@ -139,15 +139,45 @@ def test_ggov1_cuts_fuel_at_the_rate_that_its_acceleration_limiter_sets():
 
 
 @np.errstate(all="ignore")
-def frequency_response(model, given, taken, s):
-    """Of a control by itself, from one of its generator's signals to another."""
+def at_rest(model):
+    """A control by itself, on plain numbers: its parameters, states and signals."""
     device = DEVICES[model.name]
-    values = np.array(model.parameters)
-    p = SimpleNamespace(**dict(zip(device.parameters.split(), values, strict=True)))
-    signals = {"vt": 1, "v_re": 1, "efd": 2, "ifd": 2, "pe": 0.5, "pm": 0.5, "base_mva": 100}
-    signals = dict.fromkeys(SIGNALS, 0) | signals | {"i_re": 0.5, "nominal_rad_s": 377}
-    g, x = SimpleNamespace(**{k: np.float64(v) for k, v in signals.items()}), SimpleNamespace()
-    device.start(p, x, g)
+    named = dict(zip(device.parameters.split(), np.array(model.parameters), strict=True))
+    for bus in device.remote.split():
+        named |= {f"{bus}_re": np.float64(1), f"{bus}_im": np.float64(0)}
+    signals = {"vt": 1, "v_re": 1, "i_re": 0.5, "pe": 0.5, "pm": 0.5, "efd": 2, "ifd": 2}
+    signals = (
+        dict.fromkeys(SIGNALS, 0) | signals | {"pref": 0.5, "base_mva": 100, "nominal_rad_s": 377}
+    )
+    g = SimpleNamespace(**{name: np.float64(value) for name, value in signals.items()})
+    device.start(p := SimpleNamespace(**named), x := SimpleNamespace(), g)
+    return p, x, g
+
+
+CONTROLS = [name for name in RECORDS if DEVICES[name].role != Stage.MACHINE]
+
+
+@pytest.mark.parametrize("name", CONTROLS)
+@np.errstate(all="ignore")
+def test_a_control_starts_at_rest_whichever_parameters_are_zero(name):
+    """Real records bypass blocks and limits with zeros, in any combination."""
+    device, rng = DEVICES[name], np.random.default_rng(0)
+    needed = [*device.positive.split(), *device.choices, "K1", "KP", "KPR", "KPM"]
+    optional = [key for key in device.parameters.split() if key not in needed]
+    for share in rng.random(60):
+        zeroed = {key: 0 for key in optional if rng.random() < share}
+        p, x, g = at_rest(model(name, **zeroed))
+        device.equations[device.role](p, x, dx := SimpleNamespace(), g)
+        drift = [g.efd - 2, g.pm - 0.5, g.vs, *vars(dx).values()]
+        assert np.abs(drift).max() < 1e-9, zeroed
+        assert set(vars(dx)) == set(device.states.split())
+
+
+@np.errstate(all="ignore")
+def frequency_response(model, given, taken, s):
+    """From one of a control's generator's signals to another."""
+    device = DEVICES[model.name]
+    p, x, g = at_rest(model)
     states = device.states.split()
     # Column 0 is at rest, and each other has one state or the input nudged.
     nudges = 1e-7 * np.eye(len(states) + 1, len(states) + 2, 1)
@@ -208,6 +238,31 @@ def test_controls_have_the_frequency_responses_of_their_diagrams(hz):
         )
 
 
+@pytest.mark.parametrize("name", ["IEEEST", "ST2CUT", "PSS2A"])
+def test_a_stabiliser_that_watches_the_infinite_bus_sees_nothing(name):
+    def speed(*stabiliser):
+        case = single_machine(model("GENROU"), model("SEXS"), *stabiliser)
+        return pg.simulate_run(case, pg.Scenario((pg.BusFault(1, 0.1, 0.15, 0.2j),)), 2).speed_pu
+
+    def watching(bus):
+        if name == "IEEEST":
+            return model(name, BUS=bus)
+        return model(name, MODE1=2, BUS1=bus, MODE2=5, BUS2=bus)
+
+    assert (
+        np.abs(speed(watching(2)) - speed()).max()
+        < 1e-7
+        < 1e-5
+        < np.abs(speed(watching(0)) - speed()).max()
+    )
+
+
+def test_a_record_that_admits_no_start_is_named():
+    system = System(single_machine(model("GENROU"), model("IEEEG1", K1=0, K3=0, K5=0)))
+    with pytest.raises(pg.InputError, match="IEEEG1 of machine 1 at bus 1 cannot"):
+        adjustments(system, start(system))
+
+
 def test_computed_and_widened_parameters_are_reported():
     exciter = model("IEEET1", KE=0, VRMAX=0, SE1=0.01, E1=3.9)
     case = single_machine(model("GENROU"), exciter, model("TGOV1", VMAX=0.5))
@@ -234,6 +289,10 @@ def test_devices_match_psse(reference, name):
     assert found.pairs and found.error("pu") < 0.002 and found.error("degrees") < 0.5
 
 
+def test_pss2a_matches_psse(reference):
+    assert 0 < validation.pss2a_against_psse(reference).error("pu") < 0.002
+
+
 @pytest.mark.parametrize("name", validation.OPENIPSL)
 def test_devices_match_openipsl(reference, name):
     found = validation.against_openipsl(reference, name)
@@ -247,9 +306,8 @@ def test_every_reference_case_stays_flat(reference):
         (min(path for path in folder.iterdir() if path.suffix.lower() == ".raw"), dyr)
         for folder in folders
         for dyr in folder.glob("*.dyr")
-        if "REGCA1" not in dyr.read_text()
     ]
-    assert len(pairs) >= 15
+    assert len(pairs) >= 18
     gast = reference / "reference/psse/GAST"
     for source in [*pairs, (gast / "14bus.raw", gast / "dyn_data.dyr"), *zip(BUNDLED, strict=True)]:
         run = pg.simulate_run(pg.load_case(*source), seconds=20, rate_hz=2)

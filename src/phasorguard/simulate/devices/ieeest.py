@@ -21,14 +21,14 @@ def start(p: Rows, x: Rows, g: Rows) -> None:
             ((p.A1 * p.A3, p.A2), p.A4),
         )
     )
-    x.seen_re, x.seen_im = g.v_re, g.v_im
-    p.at_rest, _, _ = input_signal(p.MODE, g, g.v_re, g.v_im, x.seen_re, x.seen_im)
+    x.seen_re, x.seen_im = p.BUS_re, p.BUS_im
+    p.at_rest, _, _ = input_signal(p.MODE, g, p.BUS_re, p.BUS_im, x.seen_re, x.seen_im)
     x.smoothed = x.notched = x.first_lead = x.second_lead = x.washout = 0.0
     x.smoothed_slope = x.notched_slope = 0.0
 
 
 def equations(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
-    u, dx.seen_re, dx.seen_im = input_signal(p.MODE, g, g.v_re, g.v_im, x.seen_re, x.seen_im)
+    u, dx.seen_re, dx.seen_im = input_signal(p.MODE, g, p.BUS_re, p.BUS_im, x.seen_re, x.seen_im)
     u, dx.smoothed, dx.smoothed_slope = second_order(
         u - p.at_rest, x.smoothed, x.smoothed_slope, (0.0, 0.0), (p.a1, p.a2)
     )
@@ -51,5 +51,6 @@ IEEEST = Device(
     {Stage.STABILISER: equations},
     derived="a1 a2 a3 a4 at_rest lowest_vt highest_vt",
     positive="T6",
-    choices={"MODE": MODES, "BUS": (0,)},
+    choices={"MODE": MODES},
+    remote="BUS",
 )

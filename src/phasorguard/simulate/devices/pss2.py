@@ -87,7 +87,8 @@ PSS2A = Device(
     start,
     {Stage.STABILISER: equations},
     derived="first_at_rest second_at_rest " + " ".join(f"lead{k} lag{k}" for k in _STAGES),
-    choices={"MODE1": MODES, "MODE2": MODES, "BUS1": (0,), "BUS2": (0,)},
+    choices={"MODE1": MODES, "MODE2": MODES},
+    remote="BUS1 BUS2",
 )
 PSS2B = replace(
     PSS2A,

@@ -42,5 +42,6 @@ ST2CUT = Device(
     start,
     {Stage.STABILISER: equations},
     derived="at_rest lowest_vt highest_vt",
-    choices={"MODE1": MODES, "MODE2": MODES, "BUS1": (0,), "BUS2": (0,)},
+    choices={"MODE1": MODES, "MODE2": MODES},
+    remote="BUS1 BUS2",
 )
