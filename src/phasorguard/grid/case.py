@@ -54,6 +54,8 @@ class Load:
     impedance: complex = 0j
     held: bool = False
     """It stands for equipment without a model, which is to keep its power during a run."""
+    netted: bool = False
+    """It stands for a generator without a model, which is to keep its current during a run."""
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def _with_negative_loads(case: Case, chosen: list[int]) -> Case:
     generators = dict(enumerate(case.generators))
     units, powers = [generators.pop(k) for k in chosen], flow.generation[0, chosen].tolist()
     loads = [
-        Load(unit.terminal or unit.bus, -power, held=True)
+        Load(unit.terminal or unit.bus, -power, netted=True)
         for unit, power in zip(units, powers, strict=True)
     ]
     note = (

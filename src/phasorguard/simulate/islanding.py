@@ -37,7 +37,8 @@ def separations(
     What is out of service from the start has a negative time.
     """
     case, before = system.case, system.island + 1
-    loaded, online = case.bus_load.any(axis=0), np.ones(len(case.generators), bool)
+    loaded = case.index([load.bus for load in case.loads if not load.netted])
+    online = np.ones(len(case.generators), bool)
     for time_s in sorted({t for t in (*opened_s.values(), *tripped_s.values()) if t >= 0}):
         online[[unit for unit, t in tripped_s.items() if t <= time_s]] = False
         part = islands(case, [branch for branch, t in opened_s.items() if t <= time_s])

@@ -15,7 +15,7 @@ from phasorguard.simulate.system import System
 from phasorguard.simulate.timeline import Timeline, batch_of
 from phasorguard.simulate.trajectory import Trajectory
 
-TOLERANCE_RAD = 1e-6
+TOLERANCE_RAD = 1e-5
 MAX_VALUES = 200_000_000
 DRIVE_RATE_HZ = 240
 """Forcing and ramps are updated at least this often, however seldom results are sampled."""

@@ -37,6 +37,8 @@ class System:
         self.unit_bus = np.array([unit.bus for unit in self.units])
         self.roles = [{device.role for device in unit.models} for unit in self.units]
         self.machines = np.flatnonzero([Stage.MACHINE in roles for roles in self.roles])
+        loads = range(len(case.generators), len(self.units))
+        self._netted = np.array([k for k in loads if Stage.CONVERTER in self.roles[k]], int)
         self.island = islands(case)
         if (adrift := ~np.isin(self.island, self.island[self.unit_bus[self.machines]])).any():
             raise InputError(
@@ -103,6 +105,9 @@ class System:
         state[: 2 * len(machines) : 2] = signals["angle"][machines]
         shunt = (flow.load.conjugate() / np.abs(flow.voltage) ** 2).T
         np.add.at(shunt, self.unit_bus[machines], stator)
+        # A generator that the power flow has as a load injects its whole current.
+        netted = self._netted
+        np.add.at(shunt, self.unit_bus[netted], (signals["current"] / signals["voltage"])[netted])
         admittance = flow.admittance.copy()
         admittance[:, self.network.pattern.diagonal] += shunt.T
         return Points(state.T.copy(), fixed.T.copy(), admittance, flow.voltage)

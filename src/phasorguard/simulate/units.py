@@ -10,6 +10,7 @@ from phasorguard.core.errors import InputError
 from phasorguard.grid.case import Case, Generator, Model
 from phasorguard.simulate.devices import DEVICES
 from phasorguard.simulate.devices.device import Device, Stage
+from phasorguard.simulate.devices.regca1 import REGCA1
 from phasorguard.simulate.devices.static_load import STATIC_LOAD
 from phasorguard.simulate.scenario import LoadModel
 
@@ -25,6 +26,9 @@ _START_ORDER = (
     Stage.LOAD,
 )
 _IMPEDANCE, _CONSTANT_POWER = LoadModel(), LoadModel(power=(1.0, 1.0))
+_NETTED = Model(REGCA1.name, (0, 0.02, 0, 0.9, 0.4, 1.2, 10, 0.8, 0.4, -1e6, 0, 0, 0, 0, 0))
+"""A generator without a model is a converter of constant current, whose active part fades from 0.8
+to 0.4 pu. Constant power with no control of voltage would collapse an area that exports it."""
 _INVERTER_CONTROLS = {Stage.ELECTRICAL_CONTROL, Stage.PLANT_CONTROL}
 
 
@@ -63,14 +67,15 @@ def units_of(case: Case, load_model: LoadModel) -> list[Unit]:
         Unit(bus, _checked_models(case, generator))
         for bus, generator in zip(case.generator_bus.tolist(), case.generators, strict=True)
     ]
-    loads: dict[tuple[int, tuple], np.ndarray] = defaultdict(lambda: np.zeros(3, complex))
+    loads: dict[tuple[int, Device, Model], np.ndarray] = defaultdict(lambda: np.zeros(3, complex))
     for bus, load in zip(case.index([load.bus for load in case.loads]), case.loads, strict=True):
-        if load.held or load_model != _IMPEDANCE:
+        if load.held or load.netted or load_model != _IMPEDANCE:
             kind = _CONSTANT_POWER if load.held else load_model
-            shares = (*kind.current, *kind.power, *kind.frequency)
-            loads[int(bus), shares] += load.power, load.current, load.impedance
-    for (bus, shares), demand in loads.items():
-        units.append(Unit(bus, {STATIC_LOAD: Model(STATIC_LOAD.name, shares)}, tuple(demand)))
+            static = Model(STATIC_LOAD.name, (*kind.current, *kind.power, *kind.frequency))
+            key = (REGCA1, _NETTED) if load.netted else (STATIC_LOAD, static)
+            loads[int(bus), *key] += load.power, load.current, load.impedance
+    for (bus, device, model), demand in loads.items():
+        units.append(Unit(bus, {device: model}, tuple(demand)))
     return units
 
 
