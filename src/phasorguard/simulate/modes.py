@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorguard.simulate.engine.batch import Points
-from phasorguard.simulate.system import System
+from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import build_batch
 
 _NUDGE = 1e-6
-_EXACT = 1e-10
+_EXACT = Tolerance(1.0, 1.0, voltage_pu=1e-12)
 """A tolerance at which the network's iteration leaves no trace in the differences."""
 LOWEST_SWING_HZ = 0.1
 

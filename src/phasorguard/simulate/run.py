@@ -11,11 +11,11 @@ from phasorguard.simulate.engine.batch import Points, Results
 from phasorguard.simulate.islanding import Separation
 from phasorguard.simulate.operating_point import single_start
 from phasorguard.simulate.scenario import Driven, LoadModel, Scenario
-from phasorguard.simulate.system import System
+from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import Timeline, batch_of
 from phasorguard.simulate.trajectory import Trajectory
 
-TOLERANCE_RAD = 1e-5
+TOLERANCE = Tolerance(angle_rad=1e-6, control_pu=5e-5, voltage_pu=3e-7)
 MAX_VALUES = 200_000_000
 DRIVE_RATE_HZ = 240
 """Forcing and ramps are updated at least this often, however seldom results are sampled."""
@@ -79,7 +79,7 @@ class Simulation:
         units = np.arange(len(case.generators))
         watched = np.concatenate([system.signal_row(units, name) for name in _WATCHED])
         batch = batch_of([timeline])._replace(watched=watched, frequencies=True)
-        results = system.workspace(TOLERANCE_RAD, packed=True).run(batch)
+        results = system.workspace(TOLERANCE, packed=True).run(batch)
         if results.diverged[0]:
             raise self._divergence(ticks_s, results)
         return self._trajectory(ticks_s, results, every, separations)

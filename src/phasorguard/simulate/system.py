@@ -1,5 +1,6 @@
 """A case made ready for the engine, and its states at rest."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
 
@@ -22,9 +23,17 @@ from phasorguard.simulate.units import NO_BRANCH, Group, grouped, units_of
 
 _SPEED_TOLERANCE = 0.02
 """Relative to that of angles: swings near 1 Hz turn a speed error into 50 times the angle."""
-_CONTROL_TOLERANCE = 3.0
-_VOLTAGE_TOLERANCE = 0.03
-"""The network is solved well within the states' tolerance, or its noise would shorten steps."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The error that each step may make."""
+
+    angle_rad: float
+    control_pu: float
+    """In the states of windings and controls, whose errors die away where an angle's add up."""
+    voltage_pu: float
+    """In the network's solution. Noise that is not well under the others would shorten steps."""
 
 
 class System:
@@ -66,13 +75,13 @@ class System:
         """A view of one signal at rest, shape (points, generators)."""
         return points.fixed[:, SIGNALS.index(name) :: SIGNAL_COUNT][:, : len(self.case.generators)]
 
-    def workspace(self, tolerance_rad: float, packed: bool = False) -> Workspace:
+    def workspace(self, tolerance: Tolerance, packed: bool = False) -> Workspace:
         """A packed one runs one case at a time, which is the faster way for a single case."""
-        tolerance = np.full(self.state_count, _CONTROL_TOLERANCE * tolerance_rad)
-        rotors = tolerance[: 2 * len(self.machines)]
-        rotors[0::2], rotors[1::2] = tolerance_rad, _SPEED_TOLERANCE * tolerance_rad
+        errors = np.full(self.state_count, tolerance.control_pu)
+        rotors = errors[: 2 * len(self.machines)]
+        rotors[0::2], rotors[1::2] = tolerance.angle_rad, _SPEED_TOLERANCE * tolerance.angle_rad
         layout = self.packed_layout if packed else self.case_layout
-        return Workspace(layout, tolerance, _VOLTAGE_TOLERANCE * tolerance_rad)
+        return Workspace(layout, errors, tolerance.voltage_pu)
 
     # Failed power flows pass through as NaN, and np.where computes both of its branches.
     @np.errstate(all="ignore")

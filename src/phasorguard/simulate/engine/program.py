@@ -38,7 +38,9 @@ class Circuit(NamedTuple):
     """Currents that stand for changes of load."""
     voltage: np.ndarray
     history: np.ndarray
-    """Scratch for the iteration on the network."""
+    """What the iteration on the network remembers,"""
+    changes: np.ndarray
+    """and one number: how many changes that is."""
     tolerance_pu: float
     """The change of voltage at which that iteration stops."""
     islands: int

@@ -3,7 +3,8 @@
 A machine is a current source beside an admittance that the factors hold, so one substitution is
 exact. The current of an inverter or of a voltage-dependent load follows its own terminal voltage.
 The substitution is then repeated on the same factors, with Anderson's acceleration (Walker and Ni,
-SIAM J. Numer. Anal. 49, 2011), until those voltages stand still.
+SIAM J. Numer. Anal. 49, 2011), until those voltages stand still. What the acceleration learns of
+the grid's response serves the next solutions too, which halves the passes.
 
 The functions take rows of lanes or plain numbers alike.
 """
@@ -24,9 +25,9 @@ from phasorguard.simulate.engine.lanes import (
 )
 from phasorguard.simulate.engine.program import Circuit, Program
 
-DEPTH = 8
-"""The most earlier passes that the acceleration draws on before it starts afresh."""
-_ACCELERATED_PASSES, _MOST_PASSES = 33, 300
+DEPTH = 16
+"""The most changes from pass to pass that the acceleration draws on before it starts afresh."""
+_PASSES_ON_TRUST, _ACCELERATED_PASSES, _MOST_PASSES = 4, 40, 300
 _DAMPED_SHARE = 0.25
 """Where acceleration stalls at a limit's corner, each further pass goes this share of the way."""
 
@@ -75,10 +76,9 @@ def _iterate(
     history: Rows,
 ) -> None:
     sources, terminals, size = program.sources, program.terminals, program.iterated
-    # The last solution is the first guess, unless there was none.
+    # The last solution is the first guess.
     for k in range(size):
-        guess = fixed[terminals[k, 1]]
-        fixed[terminals[k, 1]] = where(abs(guess) < 10, guess, 0.0)
+        fixed[terminals[k, 1]] = _finite(fixed[terminals[k, 1]])
     for count in range(_MOST_PASSES):
         call_devices(program, circuit, program.injecting, program.following, x, dx)
         for row in range(2 * len(program.pattern.order)):
@@ -97,7 +97,9 @@ def _iterate(
         if not any_lane(moving):
             break
         if count < _ACCELERATED_PASSES:
-            _accelerate(history, size, count)
+            # Changes from earlier solutions are kept, unless they turn out not to help.
+            kept = 0 if count == _PASSES_ON_TRUST else circuit.changes[0]
+            circuit.changes[0] = _accelerate(history, size, kept, count > 0)
         else:
             for k in range(size):
                 history[size + k] -= (1 - _DAMPED_SHARE) * history[k]
@@ -111,27 +113,36 @@ def _iterate(
 
 
 @inline
-def _accelerate(history: Rows, size: int, count: int) -> None:
-    """Turn this pass's voltages into the mix of recent passes that has the least residual.
+def _accelerate(history: Rows, size: int, kept: int, repeated: bool) -> int:
+    """Correct this pass's voltages by the mix of known changes that leaves the least residual.
 
-    `history` holds blocks of residuals and then voltages: this pass's, the last pass's, and the
-    changes from pass to pass, whose residuals are kept orthogonal. Their weights come last.
+    `history` holds blocks of residuals and then voltages: this pass's, the last pass's, and `kept`
+    changes from pass to pass, whose residuals are orthogonal. Their weights come last. A repeated
+    pass adds a change. Returns how many there are now.
     """
     block, weights = 2 * size, 2 * size * (DEPTH + 2)
-    slot = (count - 1) % min(DEPTH, size)
-    newest = block * (slot + 2)
+    if repeated:
+        kept %= min(DEPTH, size)
+        newest = block * (kept + 2)
+        for k in range(block):
+            history[newest + k] = _finite(history[k] - history[block + k])
+        whole = _dot(history, newest, newest, size)
+        for earlier in range(kept):
+            _remove(history, newest, block * (earlier + 2), size, history[weights + earlier])
+        left = _dot(history, newest, newest, size)
+        history[weights + kept] = where(left > 1e-4 * whole + 1e-30, 1 / left, 0.0)
+        kept += 1
     for k in range(block):
-        history[newest + k] = history[k] - history[block + k]
         history[block + k] = history[k]
-    if count == 0:
-        return
-    whole = _dot(history, newest, newest, size)
-    for earlier in range(slot):
-        _remove(history, newest, block * (earlier + 2), size, history[weights + earlier])
-    left = _dot(history, newest, newest, size)
-    history[weights + slot] = where(left > 1e-12 * whole, 1 / left, 0.0)
-    for earlier in range(slot + 1):
+    for earlier in range(kept):
         _remove(history, 0, block * (earlier + 2), size, history[weights + earlier])
+    return kept
+
+
+@inline
+def _finite(voltage: Value) -> Value:
+    """Keeps a trial step that failed from spoiling the solutions after it."""
+    return where(abs(voltage) < 10, voltage, 0.0)
 
 
 @inline

@@ -38,6 +38,7 @@ class Workspace:
             injection=aligned_rows(2 * buses, width),
             voltage=aligned_rows(2 * buses, width),
             history=aligned_rows(history_rows(program.iterated), width),
+            changes=np.zeros(1, np.int64),
             tolerance_pu=float(tolerance_pu),
             islands=1,
             slips=False,

@@ -18,6 +18,7 @@ from phasorguard.simulate.events.grids import Grid, WeakMode
 from phasorguard.simulate.events.labels import FREQUENCY_RANGE_HZ, SMALLEST_SIZE, Effect
 from phasorguard.simulate.pmu import REPORTED, Fleet, as_recording, measure
 from phasorguard.simulate.scenario import Disturbance
+from phasorguard.simulate.system import Tolerance
 from phasorguard.simulate.timeline import build_batch
 
 WARM_UP_S, FIRST_ONSET_S, LENGTH_S = 5, 17, 41
@@ -35,7 +36,7 @@ _MIXES = {
 }
 _TRIAL_STRENGTH = 0.02
 _SEVEREST_OSCILLATION = {"speed": 0.004, "voltage": 0.07}
-_TOLERANCE_RAD = 1e-4
+_TOLERANCE = Tolerance(angle_rad=1e-4, control_pu=3e-4, voltage_pu=1e-7)
 _LOST_SYNCHRONISM_RAD = 2.5
 _QUIETEST = np.array([1e-4, 1e-4, 2e-5, 3e-4])
 """The least that counts as ambient: P and Q relative to the flow, V in pu, F in Hz."""
@@ -86,7 +87,7 @@ def integrate(
     ticks_s = np.array(ticks) / grid.case.nominal_hz
     batch = build_batch(grid.system, grid.points, cases, ticks_s, ambient)
     at_rest = np.ptp(grid.points.state[0, : 2 * len(grid.system.machines) : 2])
-    results = grid.system.workspace(_TOLERANCE_RAD).run(batch)
+    results = grid.system.workspace(_TOLERANCE).run(batch)
     return results, ~results.diverged & (results.spread_rad < at_rest + _LOST_SYNCHRONISM_RAD)
 
 

@@ -9,10 +9,10 @@ from phasorguard.grid.case import Case
 from phasorguard.simulate.engine.batch import Batch, Drives, Results
 from phasorguard.simulate.operating_point import solve_start
 from phasorguard.simulate.scenario import UNSTABLE_SPREAD_DEG, Fault, LoadModel, Scenario
-from phasorguard.simulate.system import System
+from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import Timeline, batch_of
 
-TOLERANCE_RAD = 5e-5
+TOLERANCE = Tolerance(angle_rad=5e-5, control_pu=1.5e-4, voltage_pu=3e-6)
 LONGEST_S = 600
 FAILURES = (None, "island", "power flow does not converge", "simulation diverges")
 _VALUES_PER_CHUNK = 400_000
@@ -85,7 +85,7 @@ class FaultSolver:
             batch = batch_of([timeline])
             end_s, stop_rad = max(batch.end_s, self.seconds), float(np.radians(UNSTABLE_SPREAD_DEG))
             batch = batch._replace(end_s=end_s, stop_spread_rad=stop_rad)
-            results = self._run(batch, runs, TOLERANCE_RAD)
+            results = self._run(batch, runs, TOLERANCE)
             spread_deg[runs] = np.degrees(results.spread_rad)
             voltage[runs, 0] = start.flow.voltage[start.point[runs]]
             voltage[runs, 1:], waveform[runs] = results.snapshots, results.voltage
@@ -110,11 +110,11 @@ class FaultSolver:
             )
         return np.stack(np.broadcast_arrays(start_s, cleared_s))
 
-    def _run(self, batch: Batch, cases: np.ndarray, tolerance_rad: float) -> Results:
+    def _run(self, batch: Batch, cases: np.ndarray, tolerance: Tolerance) -> Results:
         load_bus, *per_case = batch.drives
         some = batch._replace(
             point=batch.point[cases],
             switchings=batch.switchings[cases],
             drives=Drives(load_bus, *(values[cases] for values in per_case)),
         )
-        return self.system.workspace(tolerance_rad).run(some)
+        return self.system.workspace(tolerance).run(some)
