@@ -180,7 +180,7 @@ def test_a_thousand_pmus_round_trip_through_fragments(make_recording):
     frames = DataCodec(configuration).encode(data_of(recording, np.arange(30), 0))
     ((layout, data),) = Decoder().feed(b"".join(fragments + frames))
     assert len(fragments) > 1 and tuple(layout.terminals.pmus) == recording.pmus
-    assert layout.terminals.units == recording.units
+    assert layout.terminals.wiring.units.items() >= recording.units.items()
     np.testing.assert_allclose(layout.terminals.values(data)[0], recording.values, 2e-7, 2e-5)
 
 

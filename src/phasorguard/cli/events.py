@@ -16,9 +16,8 @@ from phasorguard.cli.console import (
     show_json,
     show_table,
 )
-from phasorguard.cli.recordings import ChannelMap, Nominal, report_skipped
+from phasorguard.cli.recordings import ChannelMap, Encoding, Nominal, Rate, Timezone, report_skipped
 from phasorguard.core.errors import InputError, require_extra
-from phasorguard.core.files import check_output
 
 Quick = Annotated[bool, Option("--quick", help="A small version that takes minutes.")]
 
@@ -35,6 +34,9 @@ def dataset(
     ] = "normal,voltage,frequency,oscillation",
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
     json: Json = False,
 ) -> None:
     """Make a data set from recordings and an event log, or from NumPy arrays."""
@@ -44,7 +46,14 @@ def dataset(
         )
     elif log:
         with progress_bar("Reading") as progress:
-            archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+            archive = pg.Archive(
+                *files,
+                channel_map=channel_map,
+                nominal_hz=nominal_hz,
+                timezone=timezone,
+                encoding=encoding,
+                rate_hz=rate,
+            )
             made = pg.dataset_from_log(archive, log, out, progress)
     else:
         raise InputError("recordings need --log FILE, with the time and type of each event")
@@ -85,6 +94,9 @@ def train(
 ) -> None:
     """Train the purifier and the event classifier, or fine-tune them. A killed run resumes."""
     require_extra("train", "Training")
+    from phasorguard.io.outputs import check_outputs
+
+    check_outputs(out)
     with progress_bar("Training") as progress:
         model = pg.train_events(
             data,
@@ -133,15 +145,19 @@ def audit(
     report: Annotated[
         Path | None, Option(metavar="F.html", help="Write a page. A killed run then resumes.")
     ] = None,
+    encoding: Encoding = "",
     scheduler: Scheduler = None,
     seed: Seed = None,
 ) -> None:
     """Score a model against attackers who know it, and against bad data."""
     require_extra("train", "An audit")
-    check_output(report, data, model)
+    from phasorguard.io.formats import read_table
+    from phasorguard.io.outputs import check_outputs
+
+    check_outputs(report, inputs=[data, model])
     with progress_bar("Attacking") as progress:
         results = pg.audit(
-            data,
+            read_table(data, encoding) if encoding and data.is_file() else data,
             model,
             purifier,
             quick=quick,

@@ -10,7 +10,15 @@ from typer import Argument, Option
 
 import phasorguard as pg
 from phasorguard.cli.console import Seed, printable, say
-from phasorguard.cli.recordings import ChannelMap, EventModelName, Files, Nominal
+from phasorguard.cli.recordings import (
+    ChannelMap,
+    Encoding,
+    EventModelName,
+    Files,
+    Nominal,
+    Rate,
+    Timezone,
+)
 
 Host = Annotated[
     str, Option(help="The address to listen on. Nothing is authenticated or encrypted.")
@@ -44,7 +52,8 @@ def monitor(
     sources: Annotated[
         list[str],
         Argument(
-            metavar="tcp://HOST:PORT...", help="Or udp://. Add ?id=N and &spontaneous as needed."
+            metavar="tcp://HOST:PORT...",
+            help="Or udp://. Add ?id=N, &spontaneous, &udp=PORT or &group=ADDRESS.",
         ),
     ],
     json: Annotated[
@@ -67,6 +76,8 @@ def monitor(
         int | None, Option(help="The page's. By default 8118, or any if that is busy.")
     ] = None,
     wait_ms: Annotated[float, Option(help="For a late frame or source.")] = 100,
+    channel_map: ChannelMap = None,
+    encoding: Encoding = "",
     decisions_per_s: Annotated[
         float | None, Option(help="By default one for every frame, up to 30.")
     ] = None,
@@ -87,6 +98,8 @@ def monitor(
         stability_model=stability_model,
         log=log,
         page=(host, port) if page else None,
+        channel_map=channel_map,
+        encoding=encoding,
         once=once,
         wait_s=wait_ms / 1000,
         decisions_per_s=decisions_per_s,
@@ -116,12 +129,22 @@ def replay(
     now: Annotated[bool, Option("--now", help="Stamp frames with the present time.")] = False,
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
     seed: Seed = None,
 ) -> None:
     """Serve a recording, or the output of 'simulate run', as a C37.118 source."""
     from phasorguard.live.inject import injected
 
-    recording = pg.read(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    recording = pg.read(
+        *files,
+        channel_map=channel_map,
+        nominal_hz=nominal_hz,
+        timezone=timezone,
+        encoding=encoding,
+        rate_hz=rate,
+    )
     pg.replay(
         injected(recording, attack, attack_at, attack_pmus) if attack else recording,
         port,

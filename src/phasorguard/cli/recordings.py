@@ -19,7 +19,6 @@ from phasorguard.cli.console import (
     show_table,
 )
 from phasorguard.core.errors import require_extra
-from phasorguard.core.files import check_output
 from phasorguard.core.seeds import choose_seed
 
 if TYPE_CHECKING:
@@ -37,6 +36,14 @@ ChannelMap = Annotated[
 Encoding = Annotated[
     str, Option(help="Of text that is not UTF-8, such as cp1252 or utf-16.", show_default=False)
 ]
+Timezone = Annotated[
+    str,
+    Option(
+        help="Of times that state none, such as America/Chicago. By default UTC.",
+        show_default=False,
+    ),
+]
+Rate = Annotated[float | None, Option(help="Frames a second, for a file without a time column.")]
 EventModelName = Annotated[str, Option(help="A shipped event model's name, or a .pgm file.")]
 
 
@@ -60,6 +67,9 @@ def analyze(
     model: EventModelName = "events",
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
     seed: Seed = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -68,12 +78,19 @@ def analyze(
 
     With --out or --report, a killed run of a long archive resumes.
     """
+    from phasorguard.io.outputs import check_outputs
     from phasorguard.io.write_table import check_table_name
 
     check_table_name(out)
-    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
-    for output in (report, out):
-        check_output(output, *archive.files, model, channel_map)
+    archive = pg.Archive(
+        *files,
+        channel_map=channel_map,
+        nominal_hz=nominal_hz,
+        timezone=timezone,
+        encoding=encoding,
+        rate_hz=rate,
+    )
+    check_outputs(report, out, inputs=[*archive.files, model, channel_map])
     with progress_bar("Analysing") as progress:
         findings = pg.analyze(
             archive,
@@ -122,13 +139,23 @@ def info(
     ] = None,
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
 ) -> None:
     """Show how a recording was understood, and the quality of each PMU's data."""
     if draft_map:
-        pg.draft_map(files, draft_map)
+        pg.draft_map(files, draft_map, encoding)
         say(f"Wrote {draft_map}: complete it, and give it as --map")
         return
-    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    archive = pg.Archive(
+        *files,
+        channel_map=channel_map,
+        nominal_hz=nominal_hz,
+        timezone=timezone,
+        encoding=encoding,
+        rate_hz=rate,
+    )
     with progress_bar("Reading") as progress:
         facts = pg.info(archive, progress)
     recording, counts = archive.recording, ("missing", "gaps", "flagged", "frozen", "spikes")
@@ -163,9 +190,19 @@ def convert(
     ],
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
 ) -> None:
     """Write files as one recording, with plain names and units."""
-    archive = pg.Archive(*files, channel_map=channel_map, nominal_hz=nominal_hz)
+    archive = pg.Archive(
+        *files,
+        channel_map=channel_map,
+        nominal_hz=nominal_hz,
+        timezone=timezone,
+        encoding=encoding,
+        rate_hz=rate,
+    )
     with progress_bar("Converting") as progress:
         pg.write_recording(archive, out, progress)
     say(f"Wrote {out}: {archive.recording.summary}")
@@ -184,11 +221,15 @@ def purify(
     model: EventModelName = "events",
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
+    timezone: Timezone = "",
+    encoding: Encoding = "",
+    rate: Rate = None,
     seed: Seed = None,
 ) -> None:
     """Write a recording's P, Q, voltage and frequency after one of the five purifiers."""
     require_extra("train", "Purifying to a file")
     from phasorguard.detect.purified import prepared_recording
+    from phasorguard.io.outputs import Contents, check_outputs, note_export
     from phasorguard.io.read import files_of
     from phasorguard.io.write import RECORDING_ENDINGS, write_recording
     from phasorguard.io.write_table import check_table_name
@@ -199,14 +240,21 @@ def purify(
         from phasorguard.report.figures import check_plot_name, save_plot
 
         check_plot_name(plot)
-    for output in (out, plot):
-        check_output(output, *files_of(files), model)
+    check_outputs(out, plot, inputs=[*files_of(files), model], contents=Contents.EXPORT)
     recording, seed = (
-        pg.read(*files, channel_map=channel_map, nominal_hz=nominal_hz),
+        pg.read(
+            *files,
+            channel_map=channel_map,
+            nominal_hz=nominal_hz,
+            timezone=timezone,
+            encoding=encoding,
+            rate_hz=rate,
+        ),
         choose_seed(seed),
     )
     purified = pg.purify_recording(recording, method, model=model, seed=seed)
     write_recording(purified, out)
+    note_export(out, files)
     show(f"Wrote {out}" + f", seed {seed}" * (method == "diffusion"))
     if plot:
         save_plot(plot_purification(prepared_recording(recording), purified, method), plot)

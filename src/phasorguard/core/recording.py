@@ -23,12 +23,24 @@ QUANTITIES = {
 NOT_USED = "not used"
 DATED_FROM_S = 7e8
 """A clock that reads less is taken to count from the start of a recording, not from 1970."""
+_YEAR_2000_S = 946_684_800
 STATUS_ERROR_BITS = 0xC000
 """Bits 15 and 14 of the C37.118 status word: PMU error, test mode or absent data, do not use."""
 STATUS_SYNC_LOST = 0x2000
 """Bit 13: the PMU has lost its time source."""
 FIXED_UNITS = {"va": "deg", "ia": "deg", "f": "Hz"}
 _MARKS = {"flagged": STATUS_ERROR_BITS, "unsynchronised": STATUS_SYNC_LOST}
+
+
+def is_past(seconds: float) -> bool:
+    """Whether a time since 1970 has come, with a year to spare for a wrong clock."""
+    return seconds < datetime.now(UTC).timestamp() + 366 * 86_400
+
+
+def is_likely_date(seconds: float) -> bool:
+    """Whether a bare number is seconds since 1970. Other epochs, such as LabVIEW's 1904 or the
+    year 2000, give a date in the future or in the last century."""
+    return bool(seconds > _YEAR_2000_S and is_past(seconds))
 
 
 def status_marks(words: np.ndarray) -> dict[str, Any]:

@@ -14,16 +14,18 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.recording import Recording
 from phasorguard.core.workers import Progress, no_progress
-from phasorguard.io.assemble import angle_unit, assemble
+from phasorguard.io.assemble import assemble, wiring_of
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.formats import TableLike, unpacked_bytes
 from phasorguard.io.merge import device_name, merge, other_devices
 from phasorguard.io.read import channel_parts, files_of, read
-from phasorguard.io.series import Channels
+from phasorguard.io.records import Span, separate_records
+from phasorguard.io.series import Channels, keys_of
 
 WHOLE_BYTES = 48 << 20
 """Files that together are no larger are read at once, so that their rows may be in any order."""
 PART_BYTES, _HEAD_BYTES = 24 << 20, 1 << 19
+_RECORD_BYTES, _LONG_FILES = 16 << 20, 3
 
 
 @dataclass
@@ -45,10 +47,17 @@ class Archive:
         *paths: PathLike,
         channel_map: PathLike | None = None,
         nominal_hz: float | None = None,
+        timezone: str = "",
+        encoding: str = "",
+        rate_hz: float | None = None,
     ) -> None:
-        self.stated, self.nominal_hz = ChannelMap.load(channel_map), nominal_hz
+        self.stated, self.nominal_hz = (
+            ChannelMap.load(channel_map, timezone, encoding, rate_hz),
+            nominal_hz,
+        )
         self.paths, self.files = paths, files_of(paths) if paths else []
         self.skipped: list[str] = []
+        self._held: dict[Path, list[Channels]] = {}
         self.recording: Recording
         """Once read: the whole recording or, if it was streamed, its outline."""
         sizes = accumulate(unpacked_bytes(file, WHOLE_BYTES) for file in self.files)
@@ -79,9 +88,51 @@ class Archive:
             yield from self._streamed(progress)
             return
         if self.files:
-            parts = self._some([part for file in self.files for part in self._parts(file, None)])
-            self.recording = assemble(merge(parts), self.nominal_hz, self.stated.angles)
+            parts = [part for file in self.files for part in self._whole(file)]
+            self.recording = self._assembled(self._some(parts))
+            self._held.clear()
         yield self.recording
+
+    def records(self, progress: Progress = no_progress) -> Iterator[Recording] | None:
+        """One recording for each record, where the files are separate short records, and None
+        where they make one recording. Records may differ in channels, rate and kind of time."""
+        if len(self.files) < 2:
+            return None
+        self.skipped.clear()
+        spans, longer = list[Span](), 0
+        for file in self.files:
+            parts = islice(self._parts(file, _RECORD_BYTES), 2) if self.streamed else None
+            found = list(parts or self._whole(file))
+            spans += [Span.of(file, found[0], whole=not found[1:])] if found else []
+            longer += bool(found) and not spans[-1].short
+            if longer > max(len(spans) - longer, _LONG_FILES):
+                return None
+        groups = separate_records(spans)
+        return self._records(groups, progress) if groups else None
+
+    def _records(self, groups: list[list[Path]], progress: Progress) -> Iterator[Recording]:
+        read_any = False
+        for done, files in enumerate(groups, 1):
+            try:
+                if parts := [part for file in files for part in self._whole(file)]:
+                    self.recording, read_any = self._assembled(parts), True
+                    yield self.recording
+            except InputError as error:
+                self.skipped.append(str(error))
+            self._held = {} if self.streamed else self._held
+            progress(done, len(groups))
+        if not read_any:
+            raise InputError(self.skipped[0])
+
+    def _assembled(self, parts: list[Channels]) -> Recording:
+        channels = merge(parts)
+        return assemble(channels, wiring_of(channels, self.nominal_hz, self.stated.angles))
+
+    def _whole(self, file: Path) -> list[Channels]:
+        """A file that `records` has read is not read again."""
+        if not self._held.get(file):
+            self._held[file] = list(self._parts(file, None))
+        return self._held[file]
 
     def _some(self, found: list) -> list:
         if not found:
@@ -100,7 +151,7 @@ class Archive:
         files = []
         for path in self.files:
             for head in islice(self._parts(path, _HEAD_BYTES), 1):
-                names = tuple((one.pmu, one.quantity, one.phase) for one in head.series)
+                names = tuple(keys_of(head.series))
                 number = layouts.setdefault(names, len(layouts))
                 files.append(_File(path, head.seconds[0], head.clock, number))
         ((usual, _),) = Counter(file.clock[:2] for file in self._some(files)).most_common(1)
@@ -132,15 +183,15 @@ class Archive:
     def _streamed(self, progress: Progress) -> Iterator[Recording]:
         files = self._survey()
         sample = merge(self._heads(files))
-        angles = self.stated.angles or angle_unit(sample, self.nominal_hz)
+        wiring = wiring_of(sample, self.nominal_hz, self.stated.angles)
         more = f" and {len(files) - 1} more" * (len(files) > 1)
-        layout = assemble(sample, self.nominal_hz, angles).outline()
+        layout = assemble(sample, wiring).outline()
         self.recording = layout = replace(layout, source=f"{files[0].path}{more}")
         del sample
         total, done = sum(file.path.stat().st_size for file in files), 0
         for slab in self._slabs(deque(files)):
             try:
-                piece = assemble(merge(slab), layout.nominal_hz, angles).laid_out_as(layout)
+                piece = assemble(merge(slab), wiring).laid_out_as(layout)
             except InputError as error:
                 self.skipped.append(str(error))
                 continue

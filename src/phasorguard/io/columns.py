@@ -12,12 +12,15 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.recording import NOT_USED, QUANTITIES
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.frame_times import frame_times
-from phasorguard.io.names import Channel, channels_of, from_name
-from phasorguard.io.series import Channels, Series
+from phasorguard.io.headers import channels_of
+from phasorguard.io.names import PARTS, from_name
+from phasorguard.io.series import RECTANGULAR, Channel, Channels, Series
 from phasorguard.io.table import PMU_COLUMN, Table
 from phasorguard.io.times import is_time_name, read_clock
 from phasorguard.io.units import in_known_unit
 
+_RECTANGULAR_PARTS = {"vr": "real voltage", "vi": "imaginary voltage"}
+_RECTANGULAR_PARTS |= {"ir": "real current", "ii": "imaginary current"}
 _FAR_APART_ROWS = 200
 _MOST_CELLS = 1 << 30
 
@@ -28,6 +31,8 @@ def _understood(
     """The column that names each row's PMU, the names of the data columns, and their channels."""
     label = next((k for k, name in enumerate(table.names) if PMU_COLUMN.fullmatch(name)), None)
     others = {k: name for k, name in enumerate(table.names) if k not in (*times, label)}
+    if table.channels is not None:
+        return None, others, table.channels
     channels = _channels_of(tuple(map(tuple, table.header)), tuple(others)) or _named_by_file(
         table, list(others)
     )
@@ -43,9 +48,14 @@ def _channels_of(
 
 
 def understood_columns(table: Table) -> dict[str, Channel | None]:
-    times = tuple(k for k, name in enumerate(table.names) if is_time_name(name)) or (0,)
+    times = tuple(k for k, name in enumerate(table.names) if is_time_name(name))
+    times = times or (0,) * (from_name(table.names[0]) is None)
     _, names, channels = _understood(table, times)
-    known = {k: one for k, one in channels.items() if one.quantity in (*QUANTITIES, "status")}
+    known = {
+        k: one
+        for k, one in channels.items()
+        if one.quantity in (*QUANTITIES, *RECTANGULAR, "status")
+    }
     # A name that several columns share cannot tell them apart, so those go by their number.
     uses = Counter(name.casefold() for name in names.values())
     return {
@@ -54,9 +64,12 @@ def understood_columns(table: Table) -> dict[str, Channel | None]:
     }
 
 
-def channels_in(table: Table, stated: ChannelMap | None = None) -> Channels:
+def channels_in(
+    table: Table, stated: ChannelMap | None = None, earlier: Channels | None = None
+) -> Channels:
+    """`earlier` is the part of the same file that came before."""
     stated = stated or ChannelMap()
-    clock = read_clock(table, stated.dates)
+    clock = read_clock(table, stated, earlier.seconds[-1] if earlier else np.nan)
     label, names, channels = _understood(table, clock.columns)
     channels = stated.applied(table.source, names, channels)
     if not channels:
@@ -75,30 +88,44 @@ def channels_in(table: Table, stated: ChannelMap | None = None) -> Channels:
     meanings = (
         dict.fromkeys(clock.columns, "time")
         | {label: "PMU"}
-        | {k: _meaning(one) for k, one in channels.items()}
+        | {k: meaning_of(one) for k, one in channels.items()}
     )
     columns = tuple((name, meanings.get(k, NOT_USED)) for k, name in enumerate(table.names))
-    times = frame_times(table.source, seconds)
-    return Channels(table.source, *times, clock.dated, series, columns, clock.unsure_date)
+    known_hz = stated.rate_hz or (earlier.rate_hz if earlier else 0)
+    seconds, rate_hz = frame_times(table.source, seconds, known_hz)
+    if stated.rate_hz not in (None, rate_hz):
+        raise InputError(
+            f"{table.source} has times at {rate_hz:g} frames/s, not {stated.rate_hz:g}: leave out "
+            "--rate, which is for a file without a time column"
+        )
+    return Channels(
+        table.source,
+        seconds,
+        rate_hz,
+        clock.dated,
+        series,
+        columns,
+        clock.unsure_date,
+        table.nominal_hz,
+    )
 
 
 def _named_by_file(table: Table, columns: list[int]) -> dict[int, Channel]:
     """One file for each quantity, such as BusVolMag.txt, has a column for each PMU."""
     named = from_name(Path(table.source).name.split(".")[0])
-    if not named or named.quantity not in QUANTITIES:
+    if not named or named.quantity not in (*QUANTITIES, *RECTANGULAR):
         return {}
     return {
         k: replace(named, pmu=" ".join(table.names[k].split())) for k in columns if table.names[k]
     }
 
 
-def _meaning(channel: Channel) -> str:
-    meaning = QUANTITIES.get(channel.quantity, channel.quantity)
-    return (
-        meaning
-        + (f" of {channel.pmu}" if channel.pmu else "")
-        + (f" [{channel.unit}]" if channel.unit else "")
-    )
+def meaning_of(channel: Channel | None) -> str:
+    if channel is None:
+        return NOT_USED
+    meaning = (QUANTITIES | _RECTANGULAR_PARTS).get(channel.quantity, channel.quantity)
+    owner = f"{channel.pmu} {channel.circuit}".strip()
+    return meaning + f" of {owner}" * bool(owner) + f" [{channel.unit}]" * bool(channel.unit)
 
 
 def _with_simulator_units(table: Table, channels: dict[int, Channel]) -> dict[int, Channel]:
@@ -113,7 +140,7 @@ def _with_simulator_units(table: Table, channels: dict[int, Channel]) -> dict[in
 
 
 def _series(table: Table, column: int, channel: Channel) -> Series:
-    if channel.quantity in ("magnitude", "angle"):
+    if channel.quantity in PARTS:
         raise InputError(
             f"{table.place(column)} could be a voltage or a current: "
             "put the word in its name, end the magnitude's name with [V] or [A], or give a "
@@ -124,7 +151,7 @@ def _series(table: Table, column: int, channel: Channel) -> Series:
     else:
         values = table.numbers(column)
     return Series(
-        channel.pmu, channel.quantity, channel.unit, channel.phase, values, table.place(column)
+        **vars(channel), values=values, name=table.names[column], place=table.place(column)
     )
 
 
@@ -162,7 +189,7 @@ def _time_order(table: Table, seconds: np.ndarray, series: list[Series]) -> np.n
         first, second = table.lines[earlier[clashes[0]]], table.lines[later[clashes[0]]]
         raise InputError(
             f"{table.source}, lines {first} and {second} have one time and different values, as "
-            "when clocks go back: write times in UTC, or split the file there"
+            "when clocks go back: name the zone with --timezone, such as America/Chicago"
         )
     # Under coarse stamps, equal neighbours are separate frames of a quiet signal.
     coarse = differs.sum() > 0.1 * len(seconds)

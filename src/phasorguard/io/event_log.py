@@ -1,11 +1,13 @@
 """A utility's log of events: a time and a type in each row."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phasorguard.core.errors import InputError
+from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.formats import TableLike, read_table
 from phasorguard.io.times import read_clock
 
@@ -23,18 +25,20 @@ class EventLog(NamedTuple):
     source: str
 
 
-def read_event_log(log: TableLike, dates: str = "") -> EventLog:
-    table = read_table(log)
+def read_event_log(log: TableLike, stated: ChannelMap | None = None) -> EventLog:
+    """The dates, zone and encoding are those that are `stated` for the recordings."""
+    stated = replace(stated or ChannelMap(), rate_hz=None)
+    table = read_table(log, stated.encoding)
     named = [k for k, name in enumerate(table.names) if _TYPE_NAME.fullmatch(name)]
     if not named:
         raise InputError(f"{table.source} has no column of event types: name that column 'type'")
     column = min(named, key=lambda k: table.names[k].lower() in ("event", "cause"))
-    clock = read_clock(table, dates)
+    clock = read_clock(table, stated)
     if clock.unsure_date:
         raise InputError(
-            f"{table.source}: {clock.unsure_date!r} could be day first or month first; write "
-            "dates like "
-            "2024-03-31, or put dd/mm or mm/dd in the column's name"
+            f"{table.source}: {clock.unsure_date!r} could be day first or month first, or year "
+            "first; write dates like 2024-03-31, or put dd/mm, mm/dd or yy/mm/dd in the "
+            "column's name"
         )
     types = table.text(column).str.to_lowercase().str.replace_all(r"\s+", " ")
     if types.has_nulls():

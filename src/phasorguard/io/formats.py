@@ -14,7 +14,7 @@ import polars as pl
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.io.table import Table
-from phasorguard.io.text import is_packed, parse_text, text_parts
+from phasorguard.io.text import check_encoding, is_packed, parse_text, text_parts
 
 
 class _ArrowFrame(Protocol):
@@ -89,10 +89,7 @@ def table_parts(
     """Parts of about that size where the format allows. An unknown ending is read as text."""
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file; check the path")
-    try:
-        "".encode(encoding or "utf-8")
-    except (LookupError, ValueError) as error:
-        raise InputError(f"{encoding!r} is not an encoding: give one like cp1252") from error
+    check_encoding(encoding)
     return READERS.get(Path(path).suffix.lower(), text_parts)(str(path), part_bytes, encoding)
 
 

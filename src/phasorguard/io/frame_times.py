@@ -4,25 +4,74 @@ import numpy as np
 
 from phasorguard.core.errors import InputError
 
+FASTEST_HZ = 20_000
 
-def frame_times(source: str, seconds: np.ndarray) -> tuple[np.ndarray, float]:
-    """Sorted stamps moved onto the frames that they were rounded from, and the frame rate."""
-    stamps, first, repeats = np.unique(seconds, return_index=True, return_counts=True)
+
+def frame_times(source: str, seconds: np.ndarray, known_hz: float = 0) -> tuple[np.ndarray, float]:
+    """Sorted stamps moved onto the frames that they were rounded from, and the frame rate.
+
+    `known_hz` is the rate as stated, or as the file's earlier rows had it.
+    """
+    first = np.flatnonzero(np.diff(seconds, prepend=-np.inf))
+    stamps, repeats = seconds[first], np.diff(first, append=len(seconds))
     if len(stamps) < 2:
+        if known_hz and len(seconds) == 1:
+            return seconds, known_hz
         raise InputError(f"{source} holds a single instant: a recording needs a time that advances")
     steps = np.diff(stamps)
-    usual = steps <= 1.6 * np.median(steps)
+    tick_s = np.median(steps)
+    usual = steps <= 1.6 * tick_s
     coarse = repeats.mean() > 1.15
-    rows_per_step = repeats[1:-1][usual[1:]].mean() if coarse and usual[1:].any() else 1
-    rate_hz = float(rows_per_step / steps[usual].mean())
-    if abs(rate_hz - round(rate_hz)) < 0.01 * rate_hz:
-        rate_hz = float(round(rate_hz))
+    rate_hz = _whole(1 / steps[usual].mean())
     if coarse:
-        # Rows that share a stamp follow each other; the first stamp's may have started late.
-        within = np.arange(len(seconds)) - np.repeat(first, repeats)
-        counted = stamps[1] + (np.arange(len(seconds)) - repeats[0]) / rate_hz
-        unbroken = usual.all() and np.abs(counted - seconds).max() < 1.5 * np.median(steps)
-        seconds = np.sort(counted if unbroken else seconds + within / rate_hz)
+        # The first and last stamp of a stretch may each hold only some of their rows.
+        inner = repeats[1:-1][usual[1:] & usual[:-1]]
+        rate_hz = _whole(_full(inner if inner.size else repeats).mean() / steps[usual].mean(), 0.03)
+    if known_hz and abs(rate_hz / known_hz - 1) < 0.1:
+        rate_hz = known_hz
+    if rate_hz > FASTEST_HZ:
+        raise InputError(
+            f"{source}: the times are {1 / rate_hz:.2g} s apart, so they cannot be seconds; write "
+            "them as seconds or as dates, or delete the column and give --rate"
+        )
+    if coarse:
+        seconds = _counted(seconds, first, usual, rate_hz, tick_s)
     frames = (seconds - seconds[0]) * rate_hz
     phase = np.angle(np.exp(2j * np.pi * frames[:1000]).sum()) / (2 * np.pi)
     return seconds[0] + np.rint(frames - phase) / rate_hz, rate_hz
+
+
+def _whole(rate_hz: float, tolerance: float = 0.01) -> float:
+    """A whole number of frames a second, or of seconds a frame, if one is near."""
+    if rate_hz < 1 - tolerance:
+        interval_s = round(1 / rate_hz)
+        return 1 / interval_s if abs(rate_hz * interval_s - 1) < tolerance else float(rate_hz)
+    usual = min(
+        (10, 12, 15, 20, 25, 30, 50, 60, 100, 120, 200, 240), key=lambda r: abs(r - rate_hz)
+    )
+    near = (one for one in (usual, round(rate_hz)) if abs(rate_hz - one) < tolerance * rate_hz)
+    return float(next(near, rate_hz))
+
+
+def _full(repeats: np.ndarray) -> np.ndarray:
+    """The rows of each stamp, without the stamps that have clearly lost some."""
+    counts = np.bincount(repeats)
+    most = np.flatnonzero(counts >= 0.15 * counts.max())[-1]
+    return repeats[(repeats == most) | ((repeats == most - 1) & (most < 10))]
+
+
+def _counted(
+    seconds: np.ndarray, first: np.ndarray, usual: np.ndarray, rate_hz: float, tick_s: float
+) -> np.ndarray:
+    """Rows that share a stamp follow each other, and a row is never earlier than its stamp."""
+    own = np.arange(len(seconds))
+    earliest = np.ceil((seconds - seconds[0]) * rate_hz - 0.01 - 1e-6 * rate_hz)
+    # The first stamp's rows may have started late, so they are counted back from the second's.
+    if usual[0]:
+        earliest[: first[1]] = np.maximum(earliest[first[1]] - first[1], 0)
+    frames = np.maximum.accumulate(earliest - own) + own
+    if (frames - earliest).max() > 2 * tick_s * rate_hz + 1:
+        # More rows than frames, as when a simulator repeats an instant.
+        within = own - np.repeat(first, np.diff(first, append=len(seconds)))
+        return np.sort(seconds + within / rate_hz)
+    return seconds[0] + frames / rate_hz

@@ -1,7 +1,6 @@
 """Joins files that are split by time, by PMU or by quantity."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +8,7 @@ import numpy as np
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.io.series import Channels, Series
-
-_Key = tuple[str, str, str, int]
+from phasorguard.io.series import Channels, Key, Series, keys_of
 
 
 def merge(files: list[Channels]) -> Channels:
@@ -24,8 +21,7 @@ def merge(files: list[Channels]) -> Channels:
         ):
             raise InputError(
                 f"{first.source} and {file.source} cannot be put in order, as {date!r} could be "
-                "day "
-                "first or month first: state 'dates' in a channel map"
+                "day first or month first, or year first: state 'dates' in a channel map"
             )
         if (file.rate_hz, file.dated) != (first.rate_hz, first.dated):
             what = (
@@ -39,7 +35,7 @@ def merge(files: list[Channels]) -> Channels:
     frames = _frames(files)
     union = np.unique(np.concatenate(frames))
     more = len({file.source for file in files}) - 1
-    joined: dict[_Key, Series] = {}
+    joined: dict[Key, Series] = {}
     for file, own, apart in zip(files, frames, other_devices(files), strict=True):
         rows = np.searchsorted(union, own)
         for key, one in _keyed(file.of_device(device_name(file.source) * apart)).items():
@@ -60,6 +56,7 @@ def merge(files: list[Channels]) -> Channels:
         list(joined.values()),
         tuple(dict.fromkeys(column for file in files for column in file.columns)),
         first.unsure_date,
+        first.nominal_hz,
     )
 
 
@@ -77,15 +74,8 @@ def _frames(files: list[Channels]) -> list[np.ndarray]:
     return [np.rint((file.seconds - start_s) * file.rate_hz).astype(np.int64) for file in files]
 
 
-def _keyed(file: Channels) -> dict[_Key, Series]:
-    """The number in a key tells apart columns that one file names alike."""
-    seen: Counter[tuple[str, str, str]] = Counter()
-    keyed = {}
-    for one in file.series:
-        name = (one.pmu.casefold(), one.quantity, one.phase)
-        seen[name] += 1
-        keyed[*name, seen[name]] = one
-    return keyed
+def _keyed(file: Channels) -> dict[Key, Series]:
+    return dict(zip(keys_of(file.series), file.series, strict=True))
 
 
 def other_devices(files: list[Channels]) -> list[bool]:
@@ -97,7 +87,7 @@ def other_devices(files: list[Channels]) -> list[bool]:
         for b in range(a):
             if frames[a][0] > frames[b][-1] or frames[b][0] > frames[a][-1]:
                 continue
-            shared = [key for key in keyed[a].keys() & keyed[b].keys() if key[1] != "status"]
+            shared = [key for key in keyed[a].keys() & keyed[b].keys() if key[2] != "status"]
             if not shared:
                 continue
             both, in_a, in_b = np.intersect1d(frames[a], frames[b], return_indices=True)

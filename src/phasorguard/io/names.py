@@ -1,145 +1,189 @@
-"""What a column measures, from its name and the header rows under it."""
+"""What a channel measures, from its name."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from unicodedata import normalize
 
 from phasorguard.core.recording import QUANTITIES
+from phasorguard.io.series import Channel
 from phasorguard.io.units import quantities_in
+from phasorguard.io.vendor_names import SEL_PHASOR, from_vendor_name
 
-_TYPES = {name: name for name in ("f", "vm", "va", "im", "ia", "p", "q", "status")}
-_TYPES |= {"vpm": "vm", "vpa": "va", "ipm": "im", "ipa": "ia", "s": "status", "stat": "status"}
+PARTS = {"magnitude": "m", "angle": "a", "real": "r", "imaginary": "i"}
+"""What a name may say without saying whether of a voltage or a current, and the letter of each."""
+OWN_NAME = re.compile(rf"(.*): ({'|'.join(QUANTITIES.values())}|status) \[([\w-]*)\]", re.DOTALL)
+"""As `Recording.named_columns` writes them."""
+
 _GAP = r"[\s_:.\-]*"
+_OF_PHASES = r"l[123]-?l[123]|l(?:12|23|31)|ll|l[123]-?[neg]?|ab|bc|ca|ry|yb|br|[abc][ng]|[abc]\d?"
+_OF_SEQUENCES = r"pos(?:itive)?|neg(?:ative)?|zero|seq|ps|[p+nz]\d?"
+# R, S, T and Y make too many words, such as USA, to count inside one.
 _PHASE = (
-    r"(?:phase" + _GAP + r")?(?P<phase>[abc]\d?|[abc]n|[0-3]|[p+n\-z]\d?|l[123]|pos|neg|zero|seq)"
+    rf"(?P<phase>{_OF_PHASES}|{_OF_SEQUENCES}|\d\d?(?!\d)"
+    r"|(?:rs|st|tr|[rsty]n?)(?=[\s_:.\-]|mag|ang|$))"
 )
-_MAGNITUDE, _ANGLE = (
-    r"magnitude|magn|mag|amplitude|rms|pm|m",
-    r"phase" + _GAP + r"angle|angle|ang|phase|pha?|pa|a",
-)
-_VOLTAGE, _CURRENT = r"voltage|volts?|vol|v|u|l(?=[123])", r"current|curr?|i|c(?=[123]|mag|ang)"
+_BARE_PHASE = rf"(?P<phase>{_OF_PHASES}|pos|neg|\+|\d\d?(?!\d)|(?:rs|st|tr|[rsty]n?)$)"
+_VOLTAGE, _CURRENT = r"voltage|volts?|vol|v|u", r"current|curr?|i"
+_MAGNITUDE = r"magnitude|magn|mag|amplitude|rms|phm|pm|m"
+_ANGLE = rf"phase{_GAP}angle|angle|ang|phase|pha?|pa|a"
+_REAL, _IMAGINARY = r"real|re", r"imag(?:inary)?|img|im"
 
 
 def _word(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
 
 
-def _phasor(kind: str, part: str) -> str:
-    return rf"(?:{kind}){_GAP}(?:phasor{_GAP})?(?:{_PHASE}{_GAP})?(?:{part})"
+def _phasor(kind: str, part: str) -> re.Pattern[str]:
+    return _word(rf"(?:{kind}){_GAP}(?:phasor{_GAP})?(?:{_PHASE}{_GAP})?(?:{part})")
+
+
+def _micro(letter: str, part: str) -> re.Pattern[str]:
+    """A micro-PMU calls its phases' voltages L1 to L3, and their currents C1 to C3."""
+    return _word(rf"{letter}(?P<conductor>[123]){_GAP}(?:{part})")
 
 
 _UNUSED = _word(
     rf"df{_GAP}/?dt|d{_GAP}freq(uency)?|rocof|df|digitals?|analog|time{_GAP}code|apparent|sag|swell"
-    rf"|rate{_GAP}of{_GAP}change|power{_GAP}factor|rotor|delta|speed|(negative|zero){_GAP}seq(uence)?"
+    rf"|rate{_GAP}of{_GAP}change|power{_GAP}factor|rotor|(negative|zero|neg){_GAP}seq(uence)?"
+    rf"|delta{_GAP}(f|freq(uency)?|[vpq]|angle)|freq(uency)?{_GAP}delta|thd|unbalance"
 )
+_NO_FREQUENCY = _word("speed|delta")
 # In order of trust: a lone letter counts only where nothing longer does.
 _WORDS = [
     ("status", _word(rf"stat(us)?({_GAP}(word|flags?))?")),
-    ("vm", _word(_phasor(_VOLTAGE, _MAGNITUDE))),
-    ("im", _word(_phasor(_CURRENT, _MAGNITUDE))),
-    ("va", _word(_phasor(_VOLTAGE, _ANGLE))),
-    ("ia", _word(_phasor(_CURRENT, _ANGLE))),
-    ("f", _word(rf"freq(uency|uenz)?({_GAP}deviation)?|fq")),
+    ("f", _word(rf"freq(uency|uenz)?({_GAP}deviation|{_GAP}pm)?|fq")),
+    ("vr", _phasor(_VOLTAGE, _REAL)),
+    ("vi", _phasor(_VOLTAGE, _IMAGINARY)),
+    ("ir", _phasor(_CURRENT, _REAL)),
+    ("ii", _phasor(_CURRENT, _IMAGINARY)),
+    ("vm", _phasor(_VOLTAGE, _MAGNITUDE)),
+    ("im", _phasor(rf"{_CURRENT}|c(?=mag)", _MAGNITUDE)),
+    ("va", _phasor(_VOLTAGE, _ANGLE)),
+    ("ia", _phasor(rf"{_CURRENT}|c(?=ang)", _ANGLE)),
+    ("vm", _micro("l", _MAGNITUDE)),
+    ("im", _micro("c", _MAGNITUDE)),
+    ("va", _micro("l", _ANGLE)),
+    ("ia", _micro("c", _ANGLE)),
     ("q", _word(rf"reactive{_GAP}power({_GAP}(?P<phase>[123abc]))?|mvar")),
     ("p", _word(rf"(active|real){_GAP}power({_GAP}(?P<phase>[123abc]))?|mw")),
     ("angle", _word(rf"(phase{_GAP})?(angle|ang)|theta")),
     ("magnitude", _word(r"magnitude|mag")),
+    ("real", _word(rf"real({_GAP}part)?")),
+    ("imaginary", _word(rf"imag(inary)?({_GAP}part)?")),
     ("vm", _word(r"voltage|volts?")),
     ("im", _word(r"current")),
+    ("vr", _phasor("v|u", "r$")),
+    ("vi", _phasor("v|u", "i$")),
+    ("ir", _phasor("i", "r$")),
+    ("ii", _phasor("i", "i$")),
     ("f", _word(r"f")),
     ("p", _word(r"p")),
     ("q", _word(r"q")),
-    ("vm", _word(r"v")),
-    ("im", _word(r"i")),
 ]
+_BARE = [
+    ("vm", _word(rf"[vu](?:[\s_]?{_BARE_PHASE})?")),
+    ("im", _word(rf"i(?:[\s_]?{_BARE_PHASE})?")),
+]
+_PHASORS = [
+    ("vm", _word(rf"(?:{_VOLTAGE})(?:[\s_]?{_PHASE})?")),
+    ("im", _word(rf"(?:{_CURRENT})(?:[\s_]?{_PHASE})?")),
+    ("vm", _word(r"l(?P<conductor>[123])")),
+    ("im", _word(r"c(?P<conductor>[123])")),
+]
+_PHASE_IN_WORDS = _word(
+    rf"ph(?:ase)?{_GAP}(?:(?P<letter>[abcrsty])|l?(?P<conductor>[123])(?!\d))"
+    rf"|(?P<positive>pos(?:itive)?{_GAP}seq(?:uence)?)"
+    rf"|(?P<line>line{_GAP}(?:to{_GAP})?line|phase{_GAP}(?:to{_GAP})?phase|l-l)"
+)
+# PSLF puts a channel's type, such as vbus, after the bus's voltage level.
+_FILLER = _word(rf"(?<=\d )[afv]bu[sgl]|mag{_GAP}ang")
+_PHASE_BEFORE_KIND = re.compile(r"(?i)(?<![a-z])phase[\0\s_]*(?=volt|curr)")
+_NEGATIVE_SIGN = re.compile(r"(?i)(?<![a-z])([vui])-(?![a-z0-9])")
 _UNIT_IN_BRACKETS = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
-_UNIT_SUFFIX = re.compile(r"[\s_](hz|mhz|kv|pu|deg|degrees|rad|radians|amps?|ka)$", re.IGNORECASE)
-OWN_NAME = re.compile(rf"(.*): ({'|'.join(QUANTITIES.values())}|status) \[([\w-]*)\]", re.DOTALL)
-_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+_UNIT_SUFFIX = re.compile(r"[\s_](hz|mhz|kv|pu|deg|degrees|rads?|radians|amps?|ka)$", re.IGNORECASE)
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])")
+_QUANTITY_OF = {words: quantity for quantity, words in QUANTITIES.items()} | {"status": "status"}
 
 
-@dataclass(frozen=True)
-class Channel:
-    """`quantity` is a key of QUANTITIES, or "status"."""
-
-    pmu: str
-    quantity: str
-    unit: str = ""
-    phase: str = ""
-
-
-def channels_of(header: list[list[str]], columns: list[int]) -> dict[int, Channel]:
-    """The columns that are understood."""
-    names, below = header[0], header[1:]
-
-    def row_of(accepts: Callable[[str], object]) -> list[str] | None:
-        fitting = (
-            row for row in below if 2 * sum(bool(accepts(row[k])) for k in columns) > len(columns)
-        )
-        return next(fitting, None)
-
-    types = row_of(lambda cell: cell.lower() in _TYPES)
-    below = [row for row in below if row is not types]
-    units = (
-        below[0]
-        if types and len(below) > 1
-        else row_of(lambda cell: quantities_in(cell.strip("[]()")))
-    )
-    descriptions = next((row for row in below if row is not units), None)
-    channels = {}
-    for k in columns:
-        unit = units[k].strip("[]()") if units else ""
-        if types:
-            quantity = _TYPES.get(types[k].lower())
-            typed = from_name(names[k])
-            pmu = typed.pmu if typed and typed.quantity == quantity else names[k]
-            channel = Channel(pmu, quantity, unit) if quantity else None
-        else:
-            channel = from_name(names[k], unit)
-            if descriptions and (not channel or re.match(r"\[\d+\]", names[k])):
-                channel = from_name(descriptions[k], unit) or channel
-        if channel:
-            channels[k] = channel
-    return _with_phasors_paired(channels)
-
-
-def from_name(name: str, unit: str = "") -> Channel | None:
+def from_name(name: str, unit: str = "", bare: bool = False) -> Channel | None:
+    """The quantity may also be a key of PARTS. With `bare`, VA is phase A and not an angle."""
+    if own := OWN_NAME.fullmatch(name):
+        return Channel(re.sub(r"^'(?=[=+\-@])", "", own[1]), _QUANTITY_OF[own[2]], own[3])
     name = re.sub(r"^\[\d+\]\s*", "", normalize("NFKC", name))
     if stated := _UNIT_IN_BRACKETS.search(name) or _UNIT_SUFFIX.search(name):
         name, unit = name[: stated.start()], stated[1].strip()
-    name = _CAMEL.sub("\0", name)
-    words = name.replace("\0", " ")
-    if _UNUSED.search(words):
+    if vendor := from_vendor_name(name):
+        return replace(vendor, unit=unit) if vendor.quantity else None
+    name, phase = _without_phase_words(name)
+    if _UNUSED.search(words := name.replace("\0", " ")):
         return None
-    for quantity, pattern in _WORDS:
-        if found := list(pattern.finditer(words)):
-            match = found[-1]
-            rest = (name[: match.start()] + name[match.end() :]).replace("\0", "")
-            rest = re.sub(r"(?i)positive[\s_-]*seq(uence)?", "", rest)
-            pmu = re.sub(r"([\s_:.\-])[\s_:.\-]+", r"\1", rest).strip(" _:.-")
-            return Channel(pmu, quantity, unit, (match.groupdict().get("phase") or "").lower())
-    implied = quantities_in(unit)
-    return Channel(words, next(iter(implied)), unit) if len(implied) == 1 else None
+    fitting = quantities_in(unit)
+    found = _first(_BARE if bare else _WORDS + _BARE, name, fitting)
+    if found and found.quantity in ("va", "ia") and fitting & {"vm", "im"}:
+        # VA in kV is phase A's voltage.
+        plain = _first(_BARE, name, fitting)
+        found = plain if plain and plain.phase and plain.quantity in fitting else found
+    if found:
+        return replace(found, unit=unit, phase=found.phase or phase)
+    if len(fitting) == 1 and not (bare or _NO_FREQUENCY.search(words)):
+        return Channel(_tidied(name), next(iter(fitting)), unit, phase)
+    return None
 
 
-def _with_phasors_paired(channels: dict[int, Channel]) -> dict[int, Channel]:
-    """Settle columns that say only "magnitude" or "angle", by their unit or their partner."""
-    settled = dict(channels)
-    for k, channel in channels.items():
-        if channel.quantity == "magnitude":
-            fitting = quantities_in(channel.unit) & {"vm", "im"}
-            named = from_name(channel.pmu)
-            if len(fitting) != 1 and named and named.quantity in ("vm", "im"):
-                fitting = {named.quantity}
-            if len(fitting) == 1:
-                settled[k] = replace(channel, quantity=fitting.pop())
-    magnitudes: dict[str, set[str]] = {}
-    for channel in settled.values():
-        if channel.quantity in ("vm", "im", "magnitude"):
-            magnitudes.setdefault(channel.pmu.casefold(), set()).add(channel.quantity)
-    for k, channel in channels.items():
-        partners = magnitudes.get(channel.pmu.casefold(), {"vm"})
-        if channel.quantity == "angle" and "magnitude" not in partners:
-            settled[k] = replace(channel, quantity="va" if "vm" in partners else "ia")
-    return settled
+def from_phasor_name(name: str, kind: str = "") -> Channel:
+    """For a name that says neither magnitude nor angle, such as "VA LINE 1". The quantity is "vm",
+    "im" or empty, and `pmu` is what remains of the name. `kind` is the quantity, if known."""
+    name = normalize("NFKC", name)
+    if (sel := SEL_PHASOR.search(name)) and (vendor := from_vendor_name(name[: sel.end("pm")])):
+        return replace(vendor, pmu=_tidied(f"{vendor.pmu} {name[sel.end() :]}"))
+    name, phase = _without_phase_words(name)
+    if other := re.search(r"(?i)(neg(?:ative)?|zero)[\0\s_:.\-]*seq(uence)?", name):
+        name, phase = _cut(name, other), other[1].lower()
+    patterns = [one for one in _PHASORS if kind in ("", one[0])]
+    found = _first(patterns, name, set()) or Channel(_tidied(name), kind)
+    return replace(found, phase=found.phase or phase)
+
+
+def _without_phase_words(name: str) -> tuple[str, str]:
+    """The name with a null between the words of camel case, and the phase that it spells out."""
+    name = _CAMEL.sub("\0", _NEGATIVE_SIGN.sub(r"\1neg", name))
+    phase = ""
+    if found := _PHASE_IN_WORDS.search(name.replace("\0", " ")):
+        name = _cut(name, found)
+        phase = "+" if found["positive"] else "ll" if found["line"] else _phase_of(found)
+    name = _PHASE_BEFORE_KIND.sub("", name)
+    if found := _FILLER.search(name.replace("\0", " ")):
+        name = _cut(name, found)
+    return name, phase
+
+
+def _first(
+    patterns: list[tuple[str, re.Pattern[str]]], name: str, fitting: set[str]
+) -> Channel | None:
+    """By the first pattern that fits, at its longest match and otherwise its last."""
+    words = name.replace("\0", " ")
+    for quantity, pattern in patterns:
+        if not pattern.search(words):
+            continue
+        # L1 in amperes is a line's current.
+        if "conductor" in pattern.groupindex and fitting and quantity not in fitting:
+            continue
+        match = max(reversed(list(pattern.finditer(words))), key=lambda one: len(one[0]))
+        return Channel(_tidied(_cut(name, match)), quantity, phase=_phase_of(match))
+    return None
+
+
+def _phase_of(match: re.Match[str]) -> str:
+    groups = match.groupdict()
+    if groups.get("conductor"):
+        return f"l{groups['conductor']}"
+    return (groups.get("phase") or groups.get("letter") or "").lower()
+
+
+def _cut(name: str, match: re.Match[str]) -> str:
+    return f"{name[: match.start()]}\0{name[match.end() :]}"
+
+
+def _tidied(name: str) -> str:
+    name = name.replace("\0", "").replace("()", "")
+    return re.sub(r"([\s_:.\-])[\s_:.\-]+", r"\1", name).strip(" _:.-")

@@ -8,14 +8,14 @@ from pathlib import Path
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, atomic
 from phasorguard.core.recording import Recording
-from phasorguard.io.assemble import assemble
+from phasorguard.io.assemble import assemble, wiring_of
 from phasorguard.io.channel_map import ChannelMap, draft_text
 from phasorguard.io.columns import channels_in, understood_columns
 from phasorguard.io.comtrade_files import configuration_file
 from phasorguard.io.formats import FRAME_DUMP, READERS, TableLike, read_table, table_parts
 from phasorguard.io.merge import merge
 from phasorguard.io.outputs import exports, holds_results
-from phasorguard.io.series import Channels
+from phasorguard.io.series import Channel, Channels
 
 MOST_FILES = 200_000
 _NOTES = ("readme", "license", "licence", "notice", "source")
@@ -27,18 +27,23 @@ def read(
     *more: PathLike,
     channel_map: PathLike | None = None,
     nominal_hz: float | None = None,
+    timezone: str = "",
+    encoding: str = "",
+    rate_hz: float | None = None,
 ) -> Recording:
     """Read files, folders, globs or data frames. docs/recordings.md lists the formats and layouts.
 
     Several files make one recording, whether they are split by time, by PMU or by quantity.
     `nominal_hz` is otherwise taken from the frequency channels, or else from the frame rate.
+    `timezone` is that of times that state none, and `rate_hz` that of a file without times.
     """
-    stated = ChannelMap.load(channel_map)
+    stated = ChannelMap.load(channel_map, timezone, encoding, rate_hz)
     if isinstance(path, str | os.PathLike):
         files = [part for file in files_of((path, *more)) for part in channel_parts(file, stated)]
     else:
         files = [channels_in(read_table(frame), stated) for frame in (path, *more)]
-    return assemble(merge(files), nominal_hz, stated.angles)
+    channels = merge(files)
+    return assemble(channels, wiring_of(channels, nominal_hz, stated.angles))
 
 
 def files_of(paths: Iterable[PathLike]) -> list[Path]:
@@ -83,19 +88,27 @@ def channel_parts(
     if file.suffix.lower() == FRAME_DUMP and file.is_file():
         from phasorguard.io.c37118.dump import dump_parts
 
-        return dump_parts(file, part_bytes)
-    return (channels_in(table, stated) for table in table_parts(file, part_bytes))
+        yield from dump_parts(file, stated, part_bytes)
+        return
+    earlier = None
+    for table in table_parts(file, part_bytes, stated.encoding):
+        yield (earlier := channels_in(table, stated, earlier))
 
 
-def draft_map(paths: Iterable[PathLike], out: PathLike) -> None:
+def draft_map(paths: Iterable[PathLike], out: PathLike, encoding: str = "") -> None:
     """Write a channel map of these files as they are understood, for the user to complete."""
     if Path(out).exists():
         raise InputError(
             f"{out} exists, and may hold your edits: choose another name for the draft"
         )
-    tables = (
-        next(table_parts(file, 1 << 20)) for file in files_of(paths) if file.suffix != FRAME_DUMP
-    )
-    text = draft_text({Path(table.source).name: understood_columns(table) for table in tables})
+    text = draft_text({file.name: _columns_of(file, encoding) for file in files_of(paths)})
     with atomic(out) as scratch:
         scratch.write_text(text, "utf-8")
+
+
+def _columns_of(file: Path, encoding: str) -> dict[str, Channel | None]:
+    if file.suffix.lower() == FRAME_DUMP:
+        from phasorguard.io.c37118.dump import dump_columns
+
+        return dump_columns(file)
+    return understood_columns(next(table_parts(file, 1 << 20, encoding)))

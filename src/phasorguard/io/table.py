@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from phasorguard.core.errors import InputError
+from phasorguard.io.series import Channel
 
 BLANKS = ("", "nan", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--", "-nan", "#num!")
 PMU_COLUMN = re.compile(
@@ -29,6 +30,9 @@ class Table:
     decimal_comma: bool = False
     titles: str = ""
     """The lines above the data that are not part of the header."""
+    channels: dict[int, Channel] | None = None
+    """What the columns measure, where the format says so."""
+    nominal_hz: float | None = None
 
     @property
     def names(self) -> list[str]:

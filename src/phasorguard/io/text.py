@@ -34,6 +34,13 @@ class EncodingError(InputError):
     """Text that is not in the encoding that it was read as."""
 
 
+def check_encoding(encoding: str) -> None:
+    try:
+        " ".encode(encoding or "utf-8")
+    except (LookupError, ValueError) as error:
+        raise InputError(f"{encoding!r} is not an encoding: give one like cp1252") from error
+
+
 @contextmanager
 def decoding(source: PathLike, encoding: str) -> Iterator[None]:
     """Explain a failure to decode in the block."""

@@ -6,16 +6,16 @@ import numpy as np
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.recording import QUANTITIES
-from phasorguard.io.series import Series
+from phasorguard.io.series import RECTANGULAR, Series
 
 _POWER = {"": 1e-6, "k": 1e-3, "m": 1.0}
 _PER_UNIT = {"pu": ("pu", 1.0), "p.u.": ("pu", 1.0), "p.u": ("pu", 1.0), "per unit": ("pu", 1.0)}
-_ANGLES = dict.fromkeys(("deg", "degree", "degrees", "°", "º"), ("deg", 1.0)) | dict.fromkeys(
-    ("rad", "radian", "radians"), ("deg", 180 / np.pi)
-)
+_ANGLES = dict.fromkeys(
+    ("deg", "degs", "degree", "degrees", "°", "º"), ("deg", 1.0)
+) | dict.fromkeys(("rad", "rads", "radian", "radians"), ("deg", 180 / np.pi))
 UNITS: dict[str, dict[str, tuple[str, float]]] = {
     "vm": dict.fromkeys(("v", "volt", "volts", "vrms"), ("kV", 1e-3))
-    | {"kv": ("kV", 1.0)}
+    | dict.fromkeys(("kv", "kvrms", "kilovolts"), ("kV", 1.0))
     | _PER_UNIT,
     "im": dict.fromkeys(("a", "amp", "amps", "ampere", "amperes", "arms"), ("A", 1.0))
     | {"ka": ("A", 1e3)}
@@ -55,16 +55,23 @@ def infer_angle_unit(
     return "rad" if wraps or largest == 0 else None
 
 
-def in_known_unit(series: Series) -> Series:
+def known_unit(series: Series) -> tuple[str, float]:
+    """The recording's unit, and the factor to it."""
     if series.quantity == "status" or series.unit in ("", "-"):
-        return replace(series, unit="")
-    known = UNITS[series.quantity]
-    if series.unit.lower() not in known:
+        return "", 1.0
+    quantity = f"{series.quantity[0]}m" if series.quantity in RECTANGULAR else series.quantity
+    if series.unit.lower() not in (known := UNITS[quantity]):
         raise InputError(
-            f"{series.place}: {series.unit!r} is not a unit of {QUANTITIES[series.quantity]}; "
+            f"{series.place}: {series.unit!r} is not a unit of {QUANTITIES[quantity]}; "
             f"write one of {', '.join(known)}"
         )
-    unit, factor = known[series.unit.lower()]
+    return known[series.unit.lower()]
+
+
+def in_known_unit(series: Series) -> Series:
+    unit, factor = known_unit(series)
+    if (unit, factor) == (series.unit, 1):
+        return series
     return replace(
         series, unit=unit, values=series.values * factor if factor != 1 else series.values
     )

@@ -1,139 +1,237 @@
 """Joins the frames of several sources by time stamp, with a bounded wait."""
 
+import time
+from bisect import bisect_left
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from phasorguard.core.recording import (
-    DATED_FROM_S,
+    QUANTITIES,
     STATUS_ERROR_BITS,
     STATUS_SYNC_LOST,
     Recording,
+    is_likely_date,
     status_marks,
 )
-from phasorguard.io.c37118.decoder import Block, Layout
+from phasorguard.io.c37118.decoder import Block
+from phasorguard.io.wiring import Wiring
+from phasorguard.live.source_clock import JUMP_S, Believed, Frames, SourceClock
 
-JUMP_S = 5.0
-"""A stamp this far from the stream's time is a jump of the clock, not a delay."""
 GATHER_S = 2.0
 """At the start, how long the first source waits for the others to describe themselves."""
-_JUMP_FRAMES, _MOST_HELD_BLOCKS = 5, 2000
+LATE_S, LATE_FOR_S = 0.3, 2.0
+"""A source is called late once it has been this far behind another, for this long."""
+_PRESENT_S, _ZONE_STEP_S = 30, 900
+_MOST_HELD_BLOCKS = 10_000
+_SLACK_S = 1e-4
 
 
-class _Rows(NamedTuple):
-    seconds: np.ndarray
-    values: np.ndarray
-    status: np.ndarray
+class _Arrival(NamedTuple):
+    """When the stream first reached a time."""
 
-    def at(self, rows: np.ndarray | slice) -> "_Rows":
-        return _Rows(*(part[rows] for part in self))
+    at: float
+    time_s: float
 
 
-def _stacked(parts: list[_Rows]) -> _Rows:
-    return parts[0] if len(parts) == 1 else _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+@dataclass(eq=False)
+class _Source:
+    wiring: Wiring
+    rate_hz: float
+    clock: SourceClock
+    heard_at: float
+    held: list[Frames] = field(default_factory=list)
+    """On the joined stream's time."""
+    first_s: float = np.nan
+    """Its own first stamp since its clock last jumped."""
+    shift_s: float = 0.0
+    """Added to its stamps, if its clock is too far from the others' to wait for."""
+    synchronised: bool = True
+    lag_s: float = 0.0
+    """How long after the stream's first frame for a time its own arrives."""
+    behind_s: float = 0.0
+    on_time_s: float = np.nan
+    """Its last stamp that was not late."""
+
+    def is_live(self, now: float) -> bool:
+        return now - self.heard_at < self.clock.jump_s and not np.isnan(self.first_s)
+
+    @property
+    def is_late(self) -> bool:
+        return self.clock.now_s - self.on_time_s > LATE_FOR_S
+
+
+def _stacked(parts: list[Frames]) -> Frames:
+    return parts[0] if len(parts) == 1 else Frames(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _count(marks: np.ndarray) -> int:
     return int(np.count_nonzero(marks))
 
 
-@dataclass
-class _Source:
-    layout: Layout
-    heard_at: float
-    newest_s: float = np.nan
-    held: list[_Rows] = field(default_factory=list)
-    strays: list[_Rows] = field(default_factory=list)
-
-
 class Joiner:
     """Times called `now` are the wall clock's. Pieces with the same `origin_s` and PMUs follow one
-    another; a change in either means that the stream has started afresh."""
+    another; a change in either means that the stream has started afresh.
+
+    No source's clock costs another its data. One that is behind by up to JUMP_S is waited for. One
+    that is further off is moved onto the others' time, and marked as unsynchronised.
+    """
 
     def __init__(self, expected: int, wait_s: float, counts: Counter[str]) -> None:
         self.expected, self.wait_s, self.counts = expected, wait_s, counts
         self._sources: dict[tuple[int, int], _Source] = {}
-        self._arrivals: deque[tuple[float, float]] = deque()
+        self._history: deque[_Arrival] = deque()
+        self._due: deque[_Arrival] = deque()
         self._ready: list[Recording] = []
         self._outline: Recording | None = None
         self._released_s, self._first_heard_at = -np.inf, np.inf
 
     def add(self, number: int, block: Block, now: float) -> None:
         layout, data = block
-        key = number, layout.codec.configuration.stream
-        source = self._sources.get(key)
-        if source is None or _shape(source.layout) != _shape(layout):
+        configuration = layout.codec.configuration
+        seconds = configuration.on_frames(data.second + data.fraction_s)
+        frames = Frames(seconds, *layout.terminals.values(data))
+        wiring, rate_hz = layout.terminals.wiring, configuration.rate_hz
+        if not wiring.pmus:
+            return
+        source = self._sources.get(key := (number, configuration.stream))
+        # A new wiring that keeps the PMUs, such as one with other scales, needs no fresh start.
+        if source is None or (_shape(source.wiring), source.rate_hz) != (_shape(wiring), rate_hz):
             if self._outline:
                 self._restart()
-            source = self._sources[key] = _Source(layout, now)
-        source.layout, source.heard_at = layout, now
+            clock = SourceClock(rate_hz, self.wait_s, self.counts)
+            source = self._sources[key] = _Source(wiring, rate_hz, clock, now)
+        source.wiring, source.heard_at = wiring, now
         self._first_heard_at = min(self._first_heard_at, now)
-        rate_hz = max(layout.codec.configuration.rate_hz, 1)
-        seconds = np.rint((data.second + data.fraction_s) * rate_hz) / rate_hz
-        rows = _Rows(seconds, *layout.terminals.values(data))
-        self.counts["absent_pmu_frames"] += _count(rows.status & STATUS_ERROR_BITS)
-        self.counts["unsynchronised_pmu_frames"] += _count(data.status & STATUS_SYNC_LOST)
-        edges = [0, *(np.flatnonzero(np.abs(np.diff(seconds)) > JUMP_S) + 1), len(seconds)]
-        for first, stop in pairwise(edges):
-            self._take(source, rows.at(slice(first, stop)), now)
+        lost = _count(data.status & STATUS_SYNC_LOST)
+        source.synchronised = lost < data.status.size
+        self.counts["absent_pmu_frames"] += _count(frames.status & STATUS_ERROR_BITS)
+        self.counts["unsynchronised_pmu_frames"] += lost
+        for believed in source.clock.feed(frames):
+            self._take(source, believed, now)
 
-    def _take(self, source: _Source, rows: _Rows, now: float) -> None:
-        others = [
-            s.newest_s
-            for s in self._sources.values()
-            if s is not source and now - s.heard_at < JUMP_S
-        ]
-        known_s = np.array([source.newest_s, *others])
-        if np.isnan(known_s).all() or (np.abs(known_s - rows.seconds[0]) <= JUMP_S).any():
-            self.counts["clock_jumps"] += bool(source.strays)
-            source.strays.clear()
-        elif not self._has_jumped(source, rows, alone=not np.isfinite(others).any()):
-            return
-        else:
-            rows, source.strays, source.newest_s = _stacked(source.strays), [], np.nan
-        highest_s = np.fmax.accumulate(np.append(source.newest_s, rows.seconds))
-        self.counts["out_of_order_frames"] += _count(rows.seconds < highest_s[:-1])
-        source.newest_s = highest_s[-1]
-        source.held.append(rows)
-        self._arrivals.append((now, source.newest_s))
+    def _take(self, source: _Source, believed: Believed, now: float) -> None:
+        frames, jumped = believed
+        if jumped:
+            source.first_s, source.on_time_s, source.shift_s = *frames.seconds[[0, 0]], 0.0
+        # Frames that follow on may run ahead, as the others are waited for.
+        ahead = jumped and self._history and frames.seconds[0] > self._history[-1].time_s + JUMP_S
+        if ahead or frames.seconds[-1] + source.shift_s < self._earliest_s(source):
+            self._align(source, frames.seconds[0], jumped, now)
+        if source.shift_s:
+            moved_s = frames.seconds + source.shift_s
+            frames = Frames(moved_s, frames.values, frames.status | STATUS_SYNC_LOST)
+        source.held.append(frames)
+        for time_s in frames.seconds[[0, -1]] if jumped else frames.seconds[-1:]:
+            if not self._history or time_s > self._history[-1].time_s + _SLACK_S:
+                self._history.append(_Arrival(now, time_s))
+                self._due.append(self._history[-1])
+        while len(self._history) > 1 and now - self._history[1].at > JUMP_S:
+            self._history.popleft()
+        if len(self._sources) > 1:
+            self._measure_lag(source, frames.seconds[-1], now)
 
-    def _has_jumped(self, source: _Source, rows: _Rows, alone: bool) -> bool:
-        """A new time is believed after a few frames, unless another source still keeps the old."""
-        if source.strays and abs(rows.seconds[0] - source.strays[-1].seconds[-1]) > JUMP_S:
-            self.counts["clock_jumps"] += 1
-            source.strays.clear()
-        source.strays.append(rows)
-        if sum(len(part.seconds) for part in source.strays) < _JUMP_FRAMES:
-            return False
-        self.counts["clock_jumps"] += 1
-        if not alone:
-            source.strays.clear()
-        elif not rows.seconds[0] > self._released_s:
-            self._restart()
-        return alone
+    def _earliest_s(self, source: _Source) -> float:
+        """Of the times that a source can still be waited for."""
+        if not self._history:
+            return -np.inf
+        latest_s = self._history[-1].time_s - source.clock.jump_s
+        return min(latest_s, self._history[0].time_s) if len(self._sources) > 1 else latest_s
+
+    def _measure_lag(self, source: _Source, time_s: float, now: float) -> None:
+        reached = bisect_left(self._history, time_s - _SLACK_S, key=lambda one: one.time_s)
+        source.lag_s = min(now - self._history[reached].at, JUMP_S)
+        source.behind_s = self._history[-1].time_s - time_s
+        # Half the limit ends it, so that a source near the limit is not named again and again.
+        limit_s = max(LATE_S, self.wait_s) / (1 + source.is_late)
+        if source.behind_s < limit_s + source.clock.interval_s:
+            source.on_time_s = source.clock.now_s
+
+    def _align(self, odd: _Source, odd_s: float, jumped: bool, now: float) -> None:
+        """Choose the clock that the joined stream follows, and move the sources that disagree."""
+        live = [one for one in self._sources.values() if one.is_live(now) or one is odd]
+        started = self._outline is not None
+        own_s = {one: one.clock.now_s if started else one.first_s for one in live}
+        own_s[odd] = odd_s if started else odd.first_s
+
+        def agree(one: _Source, other: _Source) -> bool:
+            return abs(own_s[one] - own_s[other]) <= min(one.clock.jump_s, other.clock.jump_s)
+
+        def merit(one: _Source) -> tuple[bool, bool, bool, int]:
+            present = abs(own_s[one] - time.time()) < _PRESENT_S
+            followed = started and not one.shift_s and not (one is odd and jumped)
+            pmus = sum(len(other.wiring.pmus) for other in live if agree(one, other))
+            return present, one.synchronised, followed, pmus
+
+        best = max(live, key=merit)
+        moved = best is odd or bool(best.shift_s)
+        if moved and started:
+            self._release(np.inf)
+            if own_s[best] <= self._released_s:
+                self._restart()
+        for one in live:
+            shift_s = 0.0 if agree(one, best) else _round_shift_s(own_s[best] - own_s[one])
+            if moved or one is odd:
+                if not started:
+                    one.held = [_shifted(part, shift_s, one.shift_s) for part in one.held]
+                one.shift_s, one.lag_s = shift_s, 0.0
+        if moved:
+            self._history.clear()
+            self._due.clear()
 
     def _restart(self) -> None:
         self._release(np.inf)
         self._outline, self._released_s = None, -np.inf
-        self._arrivals.clear()
+        self._history.clear()
+        self._due.clear()
+
+    def troubles(self, now: float) -> dict[int, str]:
+        """By a source's number, what is wrong with its time or its channels, to follow its name."""
+        live = {key: one for key, one in self._sources.items() if one.is_live(now)}
+        late = [one for one in live.values() if one.is_late and not one.shift_s]
+        behind_s = max((one.behind_s for one in late), default=0)
+        found = {}
+        for (number, _), one in live.items():
+            future = 0 < one.clock.now_s - time.time() - LATE_S < _PRESENT_S
+            ahead = late and one not in late and (future or 2 * len(late) > len(live))
+            if one.shift_s:
+                way = "behind" if one.shift_s > 0 else "ahead of"
+                found[number] = (
+                    f"has a clock {abs(one.shift_s):,.0f} s {way} the other sources': only its "
+                    "magnitudes are used"
+                )
+            elif ahead:
+                found[number] = f"has a clock {behind_s:.1f} s ahead of the other sources'"
+            elif one.wiring.doubts:
+                found[number] = f"has channels that are left out: {one.wiring.doubts[0]}"
+        if not any("ahead" in found.get(key[0], "") for key, s in live.items() if not s.shift_s):
+            found |= {
+                number: f"is {one.behind_s:.1f} s late, or a clock is wrong by that much"
+                for (number, _), one in live.items()
+                if one in late
+            }
+        return found
 
     def release(self, now: float) -> list[Recording]:
-        """What every live source has delivered, or has been waited for long enough."""
-        gathered = len({number for number, _ in self._sources}) >= self.expected
-        crowded = len(self._arrivals) > _MOST_HELD_BLOCKS
-        if gathered or crowded or now - self._first_heard_at > GATHER_S:
-            live = [s for s in self._sources.values() if s.held or now - s.heard_at < JUMP_S]
+        """What every live source has delivered, or has been waited for long enough. At the end of
+        the stream, `now` is infinite."""
+        if now == np.inf:
+            for source in self._sources.values():
+                for believed in source.clock.rest():
+                    self._take(source, believed, source.heard_at)
+        live = [one for one in self._sources.values() if one.held or one.is_live(now)]
+        begun = {key[0] for key, one in self._sources.items() if not np.isnan(one.first_s)}
+        crowded = sum(len(one.held) for one in live) > _MOST_HELD_BLOCKS * len(live)
+        if len(begun) >= self.expected or crowded or now - self._first_heard_at > GATHER_S:
             until_s = min(map(self._unbroken_until_s, live), default=-np.inf)
-            while self._arrivals and (
-                crowded
-                or now - self._arrivals[0][0] >= self.wait_s
-                or self._arrivals[0][1] <= until_s
+            wait_s = self.wait_s + max((one.lag_s for one in live), default=0)
+            while self._due and (
+                crowded or now - self._due[0].at >= wait_s or self._due[0].time_s <= until_s
             ):
-                until_s = max(until_s, self._arrivals.popleft()[1])
-            self._release(until_s)
+                until_s = max(until_s, self._due.popleft().time_s)
+            self._release(np.inf if now == np.inf else until_s)
         ready, self._ready = self._ready, []
         return ready
 
@@ -141,27 +239,31 @@ class Joiner:
         if self._outline is None or not source.held:
             return self._released_s
         seconds = np.sort(np.concatenate([[self._released_s], *(r.seconds for r in source.held)]))
-        broken = np.diff(seconds, append=np.inf) > 1.5 / source.layout.codec.configuration.rate_hz
+        broken = np.diff(seconds, append=np.inf) > 1.5 / source.rate_hz
         return seconds[(broken & (seconds >= self._released_s)).argmax()]
 
     def _release(self, until_s: float) -> None:
         parts = {}
         for key, source in self._sources.items():
-            if source.held:
-                rows = _stacked(source.held)
-                due, fresh = rows.seconds <= until_s + 1e-4, rows.seconds > self._released_s + 1e-4
-                source.held = [] if due.all() else [rows.at(~due)]
-                _, chosen = np.unique(rows.seconds[due & fresh], return_index=True)
-                repeats = _count(np.abs(rows.seconds - self._released_s) < 1e-4)
-                self.counts["late_frames"] += _count(~fresh) - repeats
-                self.counts["duplicate_frames"] += _count(due & fresh) - len(chosen) + repeats
-                if len(chosen):
-                    parts[key] = rows.at(np.flatnonzero(due & fresh)[chosen])
+            # A source that is ahead holds many frames, which need not be copied each time.
+            due_s = until_s + _SLACK_S
+            if not (ready := [one for one in source.held if one.seconds[0] <= due_s]):
+                continue
+            rows = _stacked(ready)
+            due, fresh = rows.seconds <= due_s, rows.seconds > self._released_s + _SLACK_S
+            later = [one for one in source.held if one.seconds[0] > due_s]
+            source.held = later if due.all() else [rows.at(~due), *later]
+            _, chosen = np.unique(rows.seconds[due & fresh], return_index=True)
+            repeats = _count(np.abs(rows.seconds - self._released_s) < _SLACK_S)
+            self.counts["late_frames"] += _count(~fresh) - repeats
+            self.counts["duplicate_frames"] += _count(due & fresh) - len(chosen) + repeats
+            if len(chosen):
+                parts[key] = rows.at(np.flatnonzero(due & fresh)[chosen])
         if parts:
             self._ready.append(self._piece(parts))
             self._released_s = max(rows.seconds[-1] for rows in parts.values())
 
-    def _piece(self, parts: dict[tuple[int, int], _Rows]) -> Recording:
+    def _piece(self, parts: dict[tuple[int, int], Frames]) -> Recording:
         outline = self._outline = self._outline or self._laid_out(
             min(r.seconds[0] for r in parts.values())
         )
@@ -173,37 +275,51 @@ class Joiner:
         values = np.full((*outline.values.shape[:0:-1], len(frames)), np.nan).T
         status = np.zeros(values.shape[:2], np.uint16)
         for key, source in sorted(self._sources.items()):
-            pmus = slice(first, first := first + len(source.layout.terminals.pmus))
+            pmus = slice(first, first := first + len(source.wiring.pmus))
             if key in parts:
                 rows, (_, some, words) = np.searchsorted(frames, own[key]), parts[key]
-                values[rows, pmus, : some.shape[2]], status[rows, pmus] = some, words
-        return replace(
-            outline, time_s=frames / outline.rate_hz, values=values, **status_marks(status)
-        )
+                columns = [outline.quantities.index(name) for name in source.wiring.quantities]
+                values[rows[:, None], pmus, columns] = some.transpose(0, 2, 1)
+                status[rows, pmus] = words
+        time_s = frames / outline.rate_hz
+        return replace(outline, time_s=time_s, values=values, **status_marks(status))
 
     def _laid_out(self, origin_s: float) -> Recording:
-        layouts = [source.layout for _, source in sorted(self._sources.items())]
+        sources = [source for _, source in sorted(self._sources.items())]
         names: dict[str, None] = {}
         units: dict[tuple[str, str], str] = {}
-        for number, layout in enumerate(layouts, 1):
-            own = {p: p + f" (source {number})" * (p in names) for p in layout.terminals.pmus}
+        line_to_line: list[str] = []
+        for number, wiring in enumerate((one.wiring for one in sources), 1):
+            own = {p: p + f" (source {number})" * (p in names) for p in wiring.pmus}
             names |= dict.fromkeys(own.values())
-            units |= {(own[p], name): unit for (p, name), unit in layout.terminals.units.items()}
-        quantities = max((layout.terminals.quantities for layout in layouts), key=len)
+            units |= {(own[p], name): unit for (p, name), unit in wiring.units.items()}
+            line_to_line += [own[p] for p in wiring.line_to_line]
+        quantities = [q for q in QUANTITIES if any(q in one.wiring.quantities for one in sources)]
         return Recording(
             np.zeros(1),
             tuple(names),
-            quantities,
+            tuple(quantities),
             np.zeros((1, len(names), len(quantities))),
-            max(layout.codec.configuration.rate_hz for layout in layouts),
-            layouts[0].codec.configuration.stations[0].nominal_hz,
+            max(one.rate_hz for one in sources),
+            sources[0].wiring.nominal_hz,
             units,
             origin_s=float(origin_s),
-            dated=bool(origin_s > DATED_FROM_S),
+            dated=is_likely_date(origin_s),
             source="the stream",
+            line_to_line=tuple(line_to_line),
         )
 
 
-def _shape(layout: Layout) -> tuple:
-    """A new configuration that keeps this, such as one with other scales, needs no fresh start."""
-    return layout.terminals.pmus, layout.terminals.quantities, layout.codec.configuration.rate
+def _shape(wiring: Wiring) -> tuple:
+    return wiring.pmus, wiring.quantities, wiring.nominal_hz
+
+
+def _round_shift_s(offset_s: float) -> float:
+    """A clock that is far off is most often in another time zone, and then exactly so."""
+    zones_s = round(offset_s / _ZONE_STEP_S) * _ZONE_STEP_S
+    return float(zones_s if zones_s and abs(offset_s - zones_s) < JUMP_S else round(offset_s))
+
+
+def _shifted(frames: Frames, shift_s: float, earlier_shift_s: float) -> Frames:
+    status = frames.status | STATUS_SYNC_LOST if shift_s else frames.status
+    return Frames(frames.seconds + (shift_s - earlier_shift_s), frames.values, status)

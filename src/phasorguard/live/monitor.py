@@ -14,7 +14,9 @@ from phasorguard.core.seeds import choose_seed
 from phasorguard.detect.analyze import event_model
 from phasorguard.events.model import EventModel
 from phasorguard.io.c37118.decoder import Block
-from phasorguard.live.client import SILENCE_S, Address, Client
+from phasorguard.io.channel_map import ChannelMap
+from phasorguard.live.address import Address
+from phasorguard.live.client import SILENCE_S, Client
 from phasorguard.live.joiner import Joiner
 from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.page import serving
@@ -32,6 +34,8 @@ def monitor(
     stability_model: StabilityModel | PathLike | None = None,
     log: PathLike = "phasorguard-log",
     page: tuple[str, int | None] | None = ("127.0.0.1", None),
+    channel_map: PathLike | None = None,
+    encoding: str = "",
     once: bool = False,
     wait_s: float = 0.1,
     decisions_per_s: float | None = None,
@@ -45,6 +49,7 @@ def monitor(
     `on_alarm` gets each entry of the log, and `on_page` the page's address. Returns the counters.
     """
     addresses = [Address.parse(source) for source in sources]
+    stated = ChannelMap.load(channel_map, encoding=encoding)
     if not (
         0 < len(sources) <= MOST_SOURCES
         and 0 <= wait_s <= 4
@@ -65,7 +70,9 @@ def monitor(
                 return blocks.put((number, block, time.monotonic()), timeout=0.2)
         return None
 
-    clients = [Client(address, partial(deliver, k), done) for k, address in enumerate(addresses)]
+    clients = [
+        Client(address, partial(deliver, k), done, stated) for k, address in enumerate(addresses)
+    ]
     with ExitStack() as stack:
         journal = stack.enter_context(closing(Journal(log, counts)))
         station = stack.enter_context(
@@ -101,11 +108,12 @@ def _follow(
             if (now := time.monotonic()) - checked > 0.5:
                 checked = now
                 station.journal.flush()
-                if now - station.heard_at > SILENCE_S:
+                if now - station.heard_at > max(one.patience_s(SILENCE_S) for one in clients):
                     station.finish()
-                for client in clients:
+                troubles = joiner.troubles(now)
+                for number, client in enumerate(clients):
                     lost = (
-                        now - max(client.heard_at, began) > LOST_AFTER_S
+                        now - max(client.heard_at, began) > client.patience_s(LOST_AFTER_S)
                         and not client.ended
                         and blocks.empty()
                     )
@@ -113,6 +121,11 @@ def _follow(
                         f"No data from {client.address.url}: {client.problem or 'it is silent'}"
                     )
                     station.condition(client.address.url, reason if lost else None)
+                    trouble = troubles.get(number)
+                    station.condition(
+                        f"time of {client.address.url}",
+                        trouble and f"{client.address.url} {trouble}",
+                    )
                 slow = station.overloaded and station.watcher
                 station.condition(
                     "load", "Overloaded: decisions are skipped, samples are not" if slow else None

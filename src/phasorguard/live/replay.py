@@ -16,7 +16,7 @@ from phasorguard.io.c37118.data import DataCodec
 from phasorguard.io.c37118.frames import (
     LARGEST_BYTES,
 )
-from phasorguard.io.c37118.outgoing import configuration_of, data_of
+from phasorguard.io.c37118.outgoing import at_stream_rate, configuration_of, data_of
 from phasorguard.live.server import Server
 
 _FILLED_GAP_S = 60
@@ -45,6 +45,7 @@ def replay(
     """
     if not (speed > 0 and 0 <= loss < 1 and 0 <= delay_s <= 5):
         raise InputError("give a speed above 0, a loss from 0 to under 1, and a delay of 0 to 5 s")
+    recording = at_stream_rate(recording)
     configuration, stop = configuration_of(recording), stop or Event()
     if configuration.data_bytes > LARGEST_BYTES - 28 * udp:
         raise InputError(f"{recording.source} has more PMUs than one frame holds: split it by PMU")

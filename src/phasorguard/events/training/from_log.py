@@ -43,7 +43,7 @@ def dataset_from_log(
     """
     check_replaceable(out)
     archive = Archive.of(recordings)
-    events, parts = read_event_log(log, archive.stated.dates), chunks(archive.pieces(progress))
+    events, parts = read_event_log(log, archive.stated), chunks(archive.pieces(progress))
     first = next(parts)
     if events.dated and not first.recording.dated:
         raise InputError(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from io import BytesIO
 from math import inf, isfinite
 
+import numpy as np
+
 from phasorguard.io.c37118.frames import LARGEST_BYTES, SMALLEST_BYTES, FrameError, Kind, frame
 
 POLAR, FLOAT_PHASORS, FLOAT_ANALOGS, FLOAT_FREQUENCY = 1, 2, 4, 8
@@ -64,14 +66,18 @@ class Configuration:
     def rate_hz(self) -> float:
         return float(self.rate) if self.rate > 0 else -1 / self.rate
 
+    def on_frames(self, seconds: np.ndarray) -> np.ndarray:
+        """Stamps moved onto their frames. Slow frames may fall on any whole second."""
+        return np.rint(seconds * max(self.rate, 1)) / max(self.rate, 1)
+
     @property
     def data_bytes(self) -> int:
         return SMALLEST_BYTES + 2 * sum(station.words for station in self.stations)
 
 
 class _Fields:
-    def __init__(self, body: bytes, third: bool) -> None:
-        self.stream, self.third = BytesIO(body), third
+    def __init__(self, body: bytes, third: bool, encoding: str) -> None:
+        self.stream, self.third, self.encoding = BytesIO(body), third, encoding
 
     def take(self, layout: str) -> tuple:
         try:
@@ -81,12 +87,13 @@ class _Fields:
 
     def name(self) -> str:
         (text,) = self.take(f"{self.take('B')[0] if self.third else _NAME_BYTES}s")
-        return text.decode("utf-8", "replace").strip("\0 ")
+        # The standard asks for ASCII. Other bytes show as escapes, so that names stay distinct.
+        return text.decode(self.encoding, "backslashreplace").strip("\0 ")
 
 
-def parse_configuration(stream: int, body: bytes, kind: int) -> Configuration:
+def parse_configuration(stream: int, body: bytes, kind: int, encoding: str = "") -> Configuration:
     """For CFG-3, `body` is its fragments joined, without their numbers."""
-    fields = _Fields(body, kind == Kind.CFG3)
+    fields = _Fields(body, kind == Kind.CFG3, encoding or "utf-8")
     time_base, count = fields.take("IH")
     stations = tuple(_station(fields) for _ in range(count))
     found = Configuration(stream, stations, fields.take("h")[0], time_base & 0xFFFFFF)

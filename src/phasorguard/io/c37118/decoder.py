@@ -9,6 +9,7 @@ from phasorguard.io.c37118.configuration import LAST_FRAGMENT, Configuration, pa
 from phasorguard.io.c37118.data import CONFIGURATION_CHANGE, Data, DataCodec
 from phasorguard.io.c37118.frames import FrameError, Kind, Splitter, body_of, kind_of, stream_of
 from phasorguard.io.c37118.terminals import Terminals
+from phasorguard.io.channel_map import ChannelMap
 
 MOST_STREAMS, LARGEST_CONFIGURATION_BYTES = 256, 4 << 20
 
@@ -30,18 +31,26 @@ class Block(NamedTuple):
 class Decoder:
     """No input makes it raise or grow: what it cannot use goes into `counts`."""
 
-    def __init__(self, counts: Counter[str] | None = None) -> None:
+    def __init__(
+        self,
+        counts: Counter[str] | None = None,
+        stated: ChannelMap | None = None,
+        source: str = "stream",
+    ) -> None:
+        self.stated, self.source = stated or ChannelMap(), source
         self.counts: Counter[str] = Counter() if counts is None else counts
         self.layouts: dict[int, Layout] = {}
         self.header = ""
         self.capabilities: Configuration | None = None
         """From CFG-1, which says what a device could send and not what it does."""
         self.wants_configuration = True
-        self._splitter, self._fragments = Splitter(self.counts), list[bytes]()
+        self._splitters = [Splitter(self.counts), Splitter(self.counts)]
+        self._fragments = list[bytes]()
 
-    def feed(self, data: bytes) -> list[Block]:
+    def feed(self, data: bytes, link: int = 0) -> list[Block]:
+        """`link` is 1 for a second socket, whose bytes come between those of the first."""
         blocks = []
-        for _, alike in groupby(self._splitter.feed(data), lambda whole: whole[1:6]):
+        for _, alike in groupby(self._splitters[link].feed(data), lambda whole: whole[1:6]):
             frames = list(alike)
             if kind_of(frames[0]) == Kind.DATA:
                 blocks += self._data(frames)
@@ -69,11 +78,13 @@ class Decoder:
     def _describe(self, whole: bytes) -> None:
         kind, stream, body = kind_of(whole), stream_of(whole), body_of(whole)
         if kind == Kind.HEADER:
-            self.header = body.decode("utf-8", "replace")
+            self.header = body.decode("utf-8", "backslashreplace")
         elif kind == Kind.CFG1:
             self.capabilities = parse_configuration(stream, body, kind)
         elif kind == Kind.CFG2 or (kind == Kind.CFG3 and (body := self._whole(body))):
-            self._adopt(parse_configuration(stream, body, kind), kind, whole[1] & 15)
+            self._adopt(
+                parse_configuration(stream, body, kind, self.stated.encoding), kind, whole[1] & 15
+            )
 
     def _whole(self, fragment: bytes) -> bytes:
         """A CFG-3 once its last fragment is in."""
@@ -101,5 +112,10 @@ class Decoder:
         if not old and len(self.layouts) >= MOST_STREAMS:
             raise FrameError("too many streams")
         self.counts["configuration_changes"] += bool(old and old.kind == kind)
-        layout = Layout(DataCodec(configuration), Terminals(configuration), kind, version)
+        layout = Layout(
+            DataCodec(configuration),
+            Terminals(configuration, self.stated, self.source),
+            kind,
+            version,
+        )
         self.layouts[configuration.stream] = layout

@@ -1,136 +1,192 @@
-"""A stream's stations as a recording's PMUs, which each have one voltage and one current."""
+"""A stream's stations as a recording's PMUs."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
-from phasorguard.core.recording import QUANTITIES
-from phasorguard.io.c37118.configuration import Configuration, Phasor, Station
+from phasorguard.core.recording import STATUS_ERROR_BITS
+from phasorguard.io.c37118.configuration import Configuration, Station
 from phasorguard.io.c37118.data import Data
-from phasorguard.io.phases import sequence_component
+from phasorguard.io.channel_map import ChannelMap
+from phasorguard.io.names import from_phasor_name
+from phasorguard.io.phases import NEGATIVE, POSITIVE, ZERO
+from phasorguard.io.series import Channel, Series
+from phasorguard.io.wiring import Wiring, nominal_of
 
-_PHASE = re.compile(r"(?i)(?<![a-z])[vi][\s_]?([abcnpz+\-]|[0-2](?!\d))")
-_POSITIVE, _UNUSED = set("1p+"), set("02nz-")
 _STATED_UNIT = re.compile(r" \[(pu|MW|Mvar|-)\]$")
 """The protocol knows volts and amperes only, so `replay` puts any other unit in the name."""
-_Group = tuple[str, list[int]]
+_SEQUENCES = {"0": ZERO, "1": POSITIVE, "2": NEGATIVE}
+_LEARNING_FRAMES = 30
 
 
-def _groups(phasors: dict[int, Phasor]) -> list[_Group]:
-    """What remains of each name, and the positive-sequence phasor or the three phases under it."""
-    named: dict[str, dict[str, int]] = defaultdict(dict)
-    for k, one in phasors.items():
-        found = _PHASE.search(one.name)
-        rest = _PHASE.sub("", one.name, 1) if found else one.name
-        component = one.component or (found[1].lower() if found else "")
-        named[one.name + str(k) if component in named[rest] else rest][component] = k
-    groups = []
-    for rest, parts in named.items():
-        positive = [[parts[key]] for key in parts if key in _POSITIVE][:1]
-        three = [[parts[key] for key in "abc"]] if parts.keys() >= set("abc") else []
-        # I1 and I2 alone are two lines; beside phases or a zero sequence they are sequences.
-        stated = three or "0" in parts or any(phasors[k].component for k in parts.values())
-        single = [[k] for key, k in parts.items() if not (stated and key in _UNUSED)]
-        groups += [(rest, own) for own in (stated and (positive or three)) or single]
-    return groups
+def named_channels(configuration: Configuration) -> dict[str, list[tuple[str, Channel | None]]]:
+    """For each field of `Data`, each channel's name, as STATION:CHANNEL, and its meaning."""
+    fields: dict[str, list[tuple[str, Channel | None]]] = {
+        name: [] for name in ("magnitude", "frequency_hz", "analog", "status")
+    }
+    seen: Counter[str] = Counter()
+    for station in configuration.stations:
+        pmu = station.name or f"PMU {station.id}"
+        seen[pmu.casefold()] += 1
+        pmu += f" #{seen[pmu.casefold()]}" * (seen[pmu.casefold()] > 1)
+        for phasor, channel in zip(station.phasors, _phasors(station), strict=True):
+            fields["magnitude"].append((f"{pmu}:{phasor.name}", replace(channel, pmu=pmu)))
+        for analog in station.analogs:
+            stated = _STATED_UNIT.search(analog.name)
+            quantity = analog.name[: stated.start()].lower() if stated else ""
+            power = Channel(pmu, quantity, stated[1]) if stated and quantity in ("p", "q") else None
+            fields["analog"].append((f"{pmu}:{analog.name}", power))
+        fields["frequency_hz"].append((f"{pmu}:FREQ", Channel(pmu, "f", "Hz")))
+        fields["status"].append((f"{pmu}:STAT", Channel(pmu, "status")))
+    return fields
+
+
+def _phasors(station: Station) -> list[Channel]:
+    """The magnitude of each, with what its name says of its phase and circuit."""
+    channels, loose = [], []
+    for one in station.phasors:
+        stated, kind = _STATED_UNIT.search(one.name), "im" if one.is_current else "vm"
+        name = one.name[: stated.start()] if stated else one.name
+        named = from_phasor_name(name, kind)
+        phase, circuit = named.phase, f"{named.pmu} {named.circuit}".strip()
+        if one.component:
+            # In CFG-3 the number of V2 with component A is its circuit's.
+            number = phase.lstrip("abc") * (phase != one.component)
+            circuit = f"{circuit} {number}".strip() if number.isdigit() else circuit
+            phase = _SEQUENCES.get(one.component, one.component)
+        unit = stated[1] if stated else "A" if one.is_current else "V"
+        channels.append(Channel("", kind, unit, phase, circuit))
+        loose.append(None if phase else re.fullmatch(r"(?i)[vui]([abc012])(.+)", name))
+    # VALINE1 has a phase if VBLINE1 is beside it. VBUS1 has none.
+    rests = Counter(
+        (one.quantity, found[2]) for one, found in zip(channels, loose, strict=True) if found
+    )
+    for k, (channel, found) in enumerate(zip(channels, loose, strict=True)):
+        if found and rests[channel.quantity, found[2]] > 1:
+            channels[k] = replace(channel, phase=found[1].lower(), circuit=found[2].strip(" _"))
+    return _numbered(channels)
+
+
+def _numbered(channels: list[Channel]) -> list[Channel]:
+    """Phasors that are only counted, or that share a name, may still prove to be three phases."""
+    uses, numbered = Counter(channels), []
+    for k, one in enumerate(channels):
+        if uses[one] > 1 and not one.phase:
+            one = replace(one, phase=f"#{k + 1}")
+        elif not one.phase and (counted := re.fullmatch(r"(?i)(.*ph.*?)\W*(\d+)", one.circuit)):
+            one = replace(one, phase=f"#{int(counted[2])}", circuit=counted[1])
+        numbered.append(one)
+    return numbered
+
+
+class StreamChannels:
+    """The channels of a configuration that are used, as a map corrects them."""
+
+    def __init__(self, configuration: Configuration, stated: ChannelMap, source: str) -> None:
+        self.series: list[Series] = []
+        self.columns: list[tuple[str, Channel | None]] = []
+        stations = configuration.stations
+        counts = {"magnitude": [len(s.phasors) for s in stations]}
+        counts["analog"] = [len(s.analogs) for s in stations]
+        self._picks: dict[str, list[int]] = {}
+        owners: list[int] = []
+        for field, named in named_channels(configuration).items():
+            names = {k: name for k, (name, _) in enumerate(named)}
+            found = {k: channel for k, (_, channel) in enumerate(named) if channel}
+            channels = stated.applied(source, names, found, in_table=False)
+            self.columns += [(name, channels.get(k)) for k, name in names.items()]
+            parts = {field: channels}
+            if field == "magnitude":
+                parts["angle_deg"] = {
+                    k: replace(one, quantity=f"{one.quantity[0]}a", unit="deg")
+                    for k, one in channels.items()
+                }
+            owner = np.repeat(np.arange(len(stations)), counts.get(field, 1))
+            for part, own in parts.items():
+                self._picks[part] = list(own)
+                owners += owner[list(own)].tolist()
+                self.series += [
+                    Series(
+                        **vars(one),
+                        values=np.empty(0),
+                        name=names[k],
+                        place=f"{source}, channel {names[k]!r}",
+                        streamed=True,
+                    )
+                    for k, one in own.items()
+                ]
+        # In the order of the stations, which is then that of the PMUs.
+        self._order = np.argsort(owners, kind="stable")
+        self.stations = np.array(owners, int)[self._order]
+        self.series = [self.series[k] for k in self._order]
+        self._indices = {part: np.array(own, int) for part, own in self._picks.items()}
+
+    def rows(self, data: Data) -> np.ndarray:
+        """(channels, frames)"""
+        parts = [getattr(data, part).T[own] for part, own in self._indices.items()]
+        return np.concatenate(parts, dtype=float)[self._order]
+
+    def holding(self, rows: np.ndarray) -> list[Series]:
+        return [replace(one, values=row) for one, row in zip(self.series, rows, strict=True)]
 
 
 class Terminals:
-    """Each current with its voltage is a PMU, and so is each voltage that no current takes."""
+    """A live stream's wiring. It follows the names at first, and is decided again from each
+    station's first sound frame and from its first thirty."""
 
-    def __init__(self, configuration: Configuration) -> None:
-        self.pmus: list[str] = []
-        self.units: dict[tuple[str, str], str] = {}
-        self._all = [one for station in configuration.stations for one in station.phasors]
-        self._three: list[list[int]] = []
-        self._seen: Counter[str] = Counter()
-        self._rows: list[tuple[int, ...]] = []
-        phasor = analog = 0
-        for number, station in enumerate(configuration.stations):
-            self._add(number, station, phasor, analog)
-            phasor, analog = phasor + len(station.phasors), analog + len(station.analogs)
-        self._station, self._voltage, self._current, *self._powers = np.array(self._rows).T
-        self.quantities = tuple(QUANTITIES)[: None if np.max(self._powers) >= 0 else 5]
+    def __init__(
+        self, configuration: Configuration, stated: ChannelMap | None = None, source: str = "stream"
+    ) -> None:
+        self._configuration = configuration
+        self.channels = StreamChannels(configuration, stated or ChannelMap(), source)
+        series = self.channels.series
+        quantities = np.array([one.quantity for one in series])
+        # A station's frequency may stay at zero while its phasors report, so they learn apart.
+        self._group = 2 * self.channels.stations + (quantities == "f")
+        self._telling = np.isin(quantities, ("vm", "f"))
+        self._seen = np.zeros(2 * len(configuration.stations), int)
+        self._sample = np.full((len(series), _LEARNING_FRAMES), np.nan)
+        self._learning = np.flatnonzero(self._telling)
+        self._wiring: Wiring | None = None
 
-    def _add(self, number: int, station: Station, first: int, first_analog: int) -> None:
-        own = dict(enumerate(station.phasors, first))
-        voltages, currents = (
-            _groups({k: one for k, one in own.items() if one.is_current == wanted})
-            for wanted in (False, True)
-        )
-        usual: list[int] = voltages[0][1] if voltages else []
-        pairs = [(dict(voltages).get(rest, usual), current) for rest, current in currents]
-        pairs += [(voltage, []) for _, voltage in voltages if voltage not in [v for v, _ in pairs]]
-        powers = {
-            one.name.split(" [")[0]: (k, one.name)
-            for k, one in enumerate(station.analogs, first_analog)
-        }
-        for voltage, current in pairs or [([], [])]:
-            name = station.name or f"PMU {station.id}"
-            if pairs[1:]:
-                name += f" {own[(current or voltage)[0]].name}"
-            self._seen[name.casefold()] += 1
-            if (copy := self._seen[name.casefold()]) > 1:
-                name += f" #{copy}"
-            self.pmus.append(name)
-            labels = {
-                "vm": voltage and own[voltage[0]].name,
-                "im": current and own[current[0]].name,
-            }
-            places = [-1, -1]
-            for k, quantity in enumerate("pq"):
-                place, label = powers.get(quantity.upper(), (-1, ""))
-                if _STATED_UNIT.search(label):
-                    places[k], labels[quantity] = place, label
-            for quantity, text in labels.items():
-                stated = _STATED_UNIT.search(text or "")
-                if (
-                    text
-                    and (unit := stated[1] if stated else {"vm": "kV", "im": "A"}[quantity]) != "-"
-                ):
-                    self.units[name, quantity] = unit
-            self._rows.append((number, self._column(voltage), self._column(current), *places))
+    @property
+    def wiring(self) -> Wiring:
+        if self._wiring is None:
+            series, rate_hz = self.channels.holding(self._sample), self._configuration.rate_hz
+            stated_hz = self._configuration.stations[0].nominal_hz
+            self._wiring = Wiring(series, rate_hz, nominal_of(series, rate_hz, stated_hz))
+        return self._wiring
 
-    def _column(self, phasors: list[int]) -> int:
-        if len(phasors) < 3:
-            return phasors[0] if phasors else -1
-        if phasors not in self._three:
-            self._three.append(phasors)
-        return len(self._all) + self._three.index(phasors)
+    @property
+    def pmus(self) -> list[str]:
+        return list(self.wiring.pmus)
 
     def values(self, data: Data) -> tuple[np.ndarray, np.ndarray]:
-        """(frames, PMUs, quantities), and the status words, (frames, PMUs)."""
-        magnitudes, angles = [data.magnitude], [data.angle_deg]
-        if self._three:
-            with np.errstate(invalid="ignore"):
-                phases = data.magnitude[:, self._three] * np.exp(
-                    1j * np.radians(data.angle_deg[:, self._three])
-                )
-                forward, backward = (
-                    sequence_component(np.moveaxis(phases, -1, 0), way) for way in (1, -1)
-                )
-            # Some utilities name their phases the other way round.
-            positive = np.where(np.abs(backward) > np.abs(forward), backward, forward)
-            magnitudes.append(np.abs(positive))
-            angles.append(np.angle(positive, deg=True))
-        blank = np.full((len(data.second), 1), np.nan)
-        magnitude, angle, analog = (
-            np.concatenate([*parts, blank], axis=1) for parts in (magnitudes, angles, [data.analog])
-        )
-        columns = [
-            part[:, own] for own in (self._voltage, self._current) for part in (magnitude, angle)
-        ]
-        columns += [data.frequency_hz[:, self._station], *(analog[:, own] for own in self._powers)]
-        columns[0] *= self._to_kilovolts
-        values = np.stack([column.T for column in columns[: len(self.quantities)]]).T
-        return values, data.status[:, self._station]
+        """(frames, PMUs, quantities), and the status words as (frames, PMUs)."""
+        rows = self.channels.rows(data)
+        if self._learning.size:
+            self._learn(rows, data.status)
+        return self.wiring.values(rows)
 
-    @cached_property
-    def _to_kilovolts(self) -> np.ndarray:
-        return volts_per_unit(self.units, self.pmus) ** -1
+    def _learn(self, rows: np.ndarray, status: np.ndarray) -> None:
+        own = self._learning
+        sound = (np.abs(rows[own]) > 0) & (
+            status.T[self.channels.stations[own]] & STATUS_ERROR_BITS == 0
+        )
+        if not sound.any():
+            return
+        alive = np.zeros((len(self._seen), rows.shape[1]), bool)
+        np.logical_or.at(alive, self._group[own], sound)
+        slots = self._seen[:, None] + alive.cumsum(axis=1) - 1
+        channel, frame = np.nonzero((alive & (slots < _LEARNING_FRAMES))[self._group])
+        self._sample[channel, slots[self._group[channel], frame]] = rows[channel, frame]
+        before, self._seen = self._seen, np.minimum(slots[:, -1] + 1, _LEARNING_FRAMES)
+        if ((self._seen > before) & ((before == 0) | (self._seen == _LEARNING_FRAMES))).any():
+            self._wiring = None
+        self._learning = own[self._seen[self._group[own]] < _LEARNING_FRAMES]
 
 
 def volts_per_unit(units: Mapping[tuple[str, str], str], pmus: Sequence[str]) -> np.ndarray:
