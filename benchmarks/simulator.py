@@ -1,10 +1,12 @@
 """The simulator beside TOPS and ANDES: processor time a case on one core, set-up included.
 
 pip install tops andes
-PHASORGUARD_REFERENCE_DATA=... OMP_NUM_THREADS=1 python benchmarks/simulator.py
+PHASORGUARD_REFERENCE_DATA=... OMP_NUM_THREADS=1 python benchmarks/simulator.py [--quick]
 """
 
 import os
+import sys
+import tempfile
 import time
 import warnings
 from dataclasses import replace
@@ -18,7 +20,7 @@ from tops.solvers import ModifiedEulerDAE
 
 import phasorguard as pg
 from phasorguard.grid.case import Model
-from phasorguard.simulate.stability.faults import default_faults
+from phasorguard.simulate.stability.faults import fault_table, scenario_of
 from phasorguard.simulate.stability.scenario_file import read_scenarios
 from phasorguard.simulate.stability.solver import FaultSolver
 
@@ -127,11 +129,12 @@ def tops_is_stable(case, fault):
     solver = ModifiedEulerDAE(
         system.state_derivatives, system.solve_algebraic, 0, system.x0.copy(), 4, dt=TOPS_STEP_S
     )
-    bus = int(fault["bus"])
-    for faulted, end_s in ((True, fault["duration_s"]), (False, 3 - fault["start_s"])):
-        system.y_bus_red_mod[bus, bus] = faulted / fault["impedance"]
-        if not faulted and fault["trip"] >= 0:
-            system.lines["Line"].event(system, f"b{fault['trip']}", "disconnect")
+    bus = int(case.index(fault["fault_bus"]))
+    for faulted, end_s in ((True, fault["duration_s"]), (False, 3 - fault["fault_start_s"])):
+        system.y_bus_red_mod[bus, bus] = faulted / (1j * fault["fault_x_pu"])
+        if not faulted and fault["trip_from"]:
+            line = case.find_branch(fault["trip_from"], fault["trip_to"])
+            system.lines["Line"].event(system, f"b{line}", "disconnect")
         solver.v[:] = system.solve_algebraic(solver.t, solver.x)
         steps = int(np.ceil((end_s - solver.t) / TOPS_STEP_S))
         solver.dt = (end_s - solver.t) / steps
@@ -142,14 +145,14 @@ def tops_is_stable(case, fault):
     return True
 
 
-def andes_is_stable(raw, dyr, bus):
+def andes_is_stable(raw, dyr, bus, seconds=3):
     system = andes.load(
         str(raw), addfile=str(dyr), setup=False, no_output=True, default_config=True
     )
     system.add("Fault", {"bus": bus, "tf": 0.1, "tc": 0.2, "xf": 0.02})
     system.setup()
     system.PFlow.run()
-    system.TDS.config.tf, system.TDS.config.no_tqdm = 3, 1
+    system.TDS.config.tf, system.TDS.config.no_tqdm = seconds, 1
     return system.TDS.run()
 
 
@@ -160,20 +163,74 @@ def seconds_each(function, count):
 
 
 def compare(title, case, faults, peer):
-    solver = FaultSolver(case)
-    solver.solve(faults)
-    peer(faults[0])
+    solver, rows = FaultSolver(case), faults.rows(named=True)
+    solver.solve(scenario_of(faults))
+    peer(rows[0])
     # Each timing solves the same cases afresh, with a power flow for every operating point.
     ours, stable = min(
-        (seconds_each(lambda: solver.solve(faults).stable, len(faults)) for _ in range(5)),
+        (
+            seconds_each(lambda: solver.solve(scenario_of(faults)).stable, len(rows))
+            for _ in range(5)
+        ),
         key=lambda r: r[0],
     )
-    theirs, agreed = seconds_each(lambda: [peer(fault) for fault in faults], len(faults))
+    theirs, agreed = seconds_each(lambda: [peer(fault) for fault in rows], len(faults))
     print(
         f"| {title} | {1e6 * ours:.0f} µs | {1000 * theirs:.0f} ms | {theirs / ours:,.0f} | "
         f"{(stable == agreed).sum()} of {len(faults)} |",
         flush=True,
     )
+
+
+def as_andes_can_start_it(dyr, folder):
+    """ANDES 2.0.0 cannot initialise some of ACTIVSg2000's exciters and its hydro governors, and
+    then takes no step. Without those records it has less to do than we have."""
+    records = [text.split() for text in dyr.read_text().split("/") if text.strip()]
+
+    def fails(bus, model, id, *values):
+        if model == "'ESST4B'":
+            gain, source, ceiling = (float(values[k]) for k in (10, 11, 13))
+            return gain > 0 or ceiling < 1.1 * source
+        return model in ("'EXAC2'", "'ESDC1A'", "'ESDC2A'")
+
+    bare = {(record[0], record[2]) for record in records if fails(*record)}
+    kept = [
+        record
+        for record in records
+        if not (fails(*record) or record[1] == "'HYGOV'")
+        and not (record[1] == "'IEEEST'" and (record[0], record[2]) in bare)
+    ]
+    path = Path(folder) / dyr.name
+    path.write_text("".join(" ".join(record) + " /\n" for record in kept))
+    print(f"ANDES gets {len(kept)} of {len(records)} records")
+    return path
+
+
+def two_thousand_buses(bus=7095):
+    """One 10 s run, from reading the files on."""
+    raw = DATA / "grids/activsg2000/ACTIVSg2000.RAW"
+    dyr = raw.with_name("ACTIVSg2000_dynamics.dyr")
+
+    def ours(fault):
+        run = pg.simulate_run(pg.load_case(raw, dyr), pg.Scenario((fault,)))
+        return run.max_spread_deg < 360
+
+    fault = pg.BusFault(bus, 0.1, 0.2, 0.02j)
+    our_s, stable = min(
+        (seconds_each(lambda: ours(fault), 1) for _ in range(3)), key=lambda r: r[0]
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        easier = as_andes_can_start_it(dyr, folder)
+        their_s, agreed = seconds_each(lambda: andes_is_stable(raw, easier, bus, 10), 1)
+    print(
+        f"| ACTIVSg2000, detailed, 10 s | ANDES | {our_s:.2f} s | {their_s:.1f} s | "
+        f"{their_s / our_s:.0f} | {int(stable == agreed)} of 1 |"
+    )
+    bolted_s = [
+        seconds_each(lambda bus=bus: ours(pg.BusFault(int(bus), 0.1, 0.2)), 1)[0]
+        for bus in pg.load_case(raw, dyr).bus_numbers[::200]
+    ]
+    print(f"Bolted faults at ten buses take {min(bolted_s):.2f} to {max(bolted_s):.2f} s")
 
 
 def main():
@@ -189,16 +246,22 @@ def main():
             lambda fault, case=case: tops_is_stable(case, fault),
         )
     raw, dyr = DATA / "grids/npcc/npcc.raw", DATA / "grids/npcc/npcc_full.dyr"
-    npcc, faults = pg.load_case(raw, dyr), default_faults(8)
+    npcc = pg.load_case(raw, dyr)
     # ANDES often fails to converge on bolted faults, so these have a reactance.
-    faults["bus"], faults["duration_s"], faults["impedance"] = np.arange(1, 140, 18), 0.1, 0.02j
-    faults["load_scale"] += 1e-12 * np.arange(8)
+    faults = fault_table(
+        fault_bus=npcc.bus_numbers[1::18],
+        fault_x_pu=np.full(8, 0.02),
+        load_scale=1 + 1e-12 * np.arange(8),
+    )
     compare(
         "NPCC, detailed | ANDES",
         npcc,
         faults,
-        lambda fault: andes_is_stable(raw, dyr, int(npcc.bus_numbers[fault["bus"]])),
+        lambda fault: andes_is_stable(raw, dyr, fault["fault_bus"]),
     )
+    if "--quick" in sys.argv:
+        return
+    two_thousand_buses()
     walls = {1: [], 2: []}
     for workers in [1, 2] * 3:
         began = time.perf_counter()

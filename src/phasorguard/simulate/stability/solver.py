@@ -12,7 +12,11 @@ from phasorguard.simulate.scenario import UNSTABLE_SPREAD_DEG, Fault, LoadModel,
 from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import Timeline, batch_of
 
-TOLERANCE = Tolerance(angle_rad=5e-5, control_pu=1.5e-4, voltage_pu=3e-6)
+TOLERANCE = Tolerance(angle_rad=2e-6, control_pu=3e-5, voltage_pu=1e-6)
+FINE_TOLERANCE = Tolerance(angle_rad=2e-8, control_pu=3e-7, voltage_pu=1e-8)
+WIDE_SWING_DEG = 150.0
+"""Near the limit a small error grows a thousandfold, so a stable case that swings wider than this
+is run again at the fine tolerance."""
 LONGEST_S = 600
 FAILURES = (None, "island", "power flow does not converge", "simulation diverges")
 _VALUES_PER_CHUNK = 400_000
@@ -85,7 +89,7 @@ class FaultSolver:
             batch = batch_of([timeline])
             end_s, stop_rad = max(batch.end_s, self.seconds), float(np.radians(UNSTABLE_SPREAD_DEG))
             batch = batch._replace(end_s=end_s, stop_spread_rad=stop_rad)
-            results = self._run(batch, runs, TOLERANCE)
+            results = self._refined(batch, runs)
             spread_deg[runs] = np.degrees(results.spread_rad)
             voltage[runs, 0] = start.flow.voltage[start.point[runs]]
             voltage[runs, 1:], waveform[runs] = results.snapshots, results.voltage
@@ -109,6 +113,17 @@ class FaultSolver:
                 "give more --seconds"
             )
         return np.stack(np.broadcast_arrays(start_s, cleared_s))
+
+    def _refined(self, batch: Batch, cases: np.ndarray) -> Results:
+        results = self._run(batch, cases, TOLERANCE)
+        spread_deg = np.degrees(results.spread_rad)
+        wide = (spread_deg > WIDE_SWING_DEG) & (spread_deg <= UNSTABLE_SPREAD_DEG)
+        if wide.any():
+            for values, finer in zip(
+                results, self._run(batch, cases[wide], FINE_TOLERANCE), strict=True
+            ):
+                values[wide] = finer
+        return results
 
     def _run(self, batch: Batch, cases: np.ndarray, tolerance: Tolerance) -> Results:
         load_bus, *per_case = batch.drives
