@@ -15,6 +15,7 @@ from phasorguard.grid.sparse import Pattern, factor, solve
 
 TOLERANCE_PU = 1e-9
 MAX_ITERATIONS = 25
+_NEAR_SCALE = 0.04
 LOWEST_VOLTAGE_PU = 0.5
 """A root below this lies on the collapsed branch of the nose curve and is no operating point."""
 
@@ -96,6 +97,10 @@ def power_flow(
         generation = generation.real * dispatch + 1j * generation.imag * (dispatch > 0)
         free_q &= dispatch > 0
     converged = np.zeros(len(scale), dtype=bool)
+    # A point that differs from the one before it by a little load starts from that solution.
+    follows = np.zeros(len(scale), dtype=bool)
+    if bus_scale is None and dispatch is None:
+        follows[1:] = (np.abs(np.diff(scale)) < _NEAR_SCALE) & (np.diff(opened) == 0)
     size = 2 * len(case.buses)
     blocks = network.jacobian_pattern
     scratch = _Scratch(
@@ -112,7 +117,7 @@ def power_flow(
         regulated_rating = per_bus(free_q * rating)
         _newton(
             network.pattern, blocks, admittance, per_bus(generation), case.bus_load, load_factor,
-            case.slack, regulated_rating > 0, scratch, voltage, shortfall, converged,
+            case.slack, regulated_rating > 0, follows, scratch, voltage, shortfall, converged,
         )  # fmt: skip
         # Machines on one bus share what it lacks in proportion to their ratings.
         share = free_q * rating / np.maximum(regulated_rating[:, at], 1e-30)
@@ -123,6 +128,7 @@ def power_flow(
             break
         generation.imag[limited] = allowed[limited]
         free_q &= ~limited
+        follows[:] = False
     magnitude = np.abs(voltage)
     power, current, impedance = case.bus_load
     load = load_factor * (power + magnitude * (current + magnitude * impedance))
@@ -155,6 +161,7 @@ def _newton(
     load_factor: np.ndarray,
     slack: np.ndarray,
     regulated: np.ndarray,
+    follows: np.ndarray,
     scratch: _Scratch,
     voltage: np.ndarray,
     shortfall: np.ndarray,
@@ -164,6 +171,9 @@ def _newton(
     jacobian, step, stale, place = scratch
     for point in range(len(voltage)):
         v = voltage[point]
+        if follows[point] and converged[point - 1]:
+            for bus in range(len(v)):
+                v[bus] = voltage[point - 1, bus]
         for _ in range(MAX_ITERATIONS):
             solved = True
             for bus in range(len(v)):

@@ -56,6 +56,21 @@ def doubled(pattern: Pattern) -> Pattern:
     )
 
 
+_ONE = np.uintp(1)
+
+
+@kernel
+def _unsigned(pattern: Pattern) -> tuple[np.ndarray, ...]:
+    """The same arrays as unsigned indices, which spare a kernel its checks for negative ones."""
+    order, start, diagonal, column = pattern
+    return (
+        order.view(np.uintp),
+        start.view(np.uintp),
+        diagonal.view(np.uintp),
+        column.view(np.uintp),
+    )
+
+
 @kernel
 def factor(
     pattern: Pattern, matrix: np.ndarray, lu: np.ndarray, stale: np.ndarray, place: np.ndarray
@@ -65,34 +80,37 @@ def factor(
     A change of low rank reaches only the rows on its paths up the elimination tree, so only
     those are recomputed, and added to `stale`. `place` is scratch, one integer a row.
     """
-    order, start, diagonal, column = pattern
+    order, start, diagonal, column = _unsigned(pattern)
     for row in order:
         if not stale[row]:
             continue
-        for entry in range(start[row], start[row + 1]):
+        for entry in range(start[row], start[row + _ONE]):
             lu[entry] = matrix[entry]
             place[column[entry]] = entry
         for entry in range(start[row], diagonal[row]):
             pivot_row = column[entry]
             multiplier = lu[entry] * lu[diagonal[pivot_row]]
             lu[entry] = multiplier
-            for above in range(diagonal[pivot_row] + 1, start[pivot_row + 1]):
-                lu[place[column[above]]] -= multiplier * lu[above]
+            for above in range(diagonal[pivot_row] + _ONE, start[pivot_row + _ONE]):
+                lu[np.uintp(place[column[above]])] -= multiplier * lu[above]
         pivot = lu[diagonal[row]]
         # Numba's complex division raises on zero; a singular case must only spoil itself.
         lu[diagonal[row]] = pivot.conjugate() * (1 / (pivot.real**2 + pivot.imag**2))
-        if diagonal[row] + 1 < start[row + 1]:
-            stale[column[diagonal[row] + 1]] = True
+        if diagonal[row] + _ONE < start[row + _ONE]:
+            stale[column[diagonal[row] + _ONE]] = True
 
 
 @kernel
 def solve(pattern: Pattern, lu: np.ndarray, x: np.ndarray) -> None:
     """Replace the right-hand side `x` by the solution."""
-    order, start, diagonal, column = pattern
+    order, start, diagonal, column = _unsigned(pattern)
     for row in order:
+        rest = x[row]
         for entry in range(start[row], diagonal[row]):
-            x[row] -= lu[entry] * x[column[entry]]
+            rest -= lu[entry] * x[column[entry]]
+        x[row] = rest
     for row in order[::-1]:
-        for entry in range(diagonal[row] + 1, start[row + 1]):
-            x[row] -= lu[entry] * x[column[entry]]
-        x[row] *= lu[diagonal[row]]
+        rest = x[row]
+        for entry in range(diagonal[row] + _ONE, start[row + _ONE]):
+            rest -= lu[entry] * x[column[entry]]
+        x[row] = rest * lu[diagonal[row]]

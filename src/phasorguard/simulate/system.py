@@ -151,8 +151,9 @@ class System:
         signals["nominal_rad_s"][:] = 2 * np.pi * case.nominal_hz
         signals["to_machine_base"][own] = [[case.base_mva / one.base_mva] for one in generators]
         signals["slip_damping"][own] = [[one.slip_damping] for one in generators]
-        power = np.vstack([flow.generation.T, -self._drawn(flow)])
-        power *= signals["to_machine_base"]
+        power = flow.generation.T * signals["to_machine_base"][own]
+        if len(bus) > len(generators):
+            power = np.vstack([power, -self._drawn(flow)])
         current, impedance = (power / voltage).conjugate(), np.zeros_like(voltage)
         impedance[own] = [[one.source_z] for one in generators]
         signals["v_re"][:], signals["v_im"][:] = voltage.real, voltage.imag

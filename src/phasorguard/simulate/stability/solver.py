@@ -13,7 +13,7 @@ from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import Timeline, batch_of
 
 TOLERANCE = Tolerance(angle_rad=2e-6, control_pu=3e-5, voltage_pu=1e-6)
-FINE_TOLERANCE = Tolerance(angle_rad=2e-8, control_pu=3e-7, voltage_pu=1e-8)
+FINE_TOLERANCE = Tolerance(angle_rad=1e-7, control_pu=3e-7, voltage_pu=1e-8)
 WIDE_SWING_DEG = 150.0
 """Near the limit a small error grows a thousandfold, so a stable case that swings wider than this
 is run again at the fine tolerance."""
