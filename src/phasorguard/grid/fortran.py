@@ -1,12 +1,13 @@
 """Text and numbers as PSS/E's free-format files hold them."""
 
-import math
 from pathlib import Path
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 
 LARGEST_BYTES = 200 << 20
+_SMALLEST, _LARGEST = 1e-38, 3.5e38
+"""The range of single precision, in which PSS/E keeps its data."""
 
 
 def read_lines(path: PathLike) -> list[str]:
@@ -24,9 +25,11 @@ def unquoted(field: str) -> str:
 
 
 def as_number(field: str) -> float | None:
-    """None unless the field is a finite number. Its exponent may be marked with a D."""
+    """None unless the field is a number in range. Its exponent may be marked with a D."""
     try:
         value = float(field.replace("D", "E").replace("d", "e"))
     except ValueError:
         return None
-    return value if math.isfinite(value) else None
+    if abs(value) < _SMALLEST:
+        return 0.0
+    return value if abs(value) <= _LARGEST else None
