@@ -157,7 +157,7 @@ def test_a_converter_becomes_a_negative_load_at_the_same_operating_point(load):
 def test_a_small_or_renewable_unit_without_a_record_is_netted_with_a_note(load, unit):
     case = load(raw=RAW.replace("2,'C'", f"{unit}\n2,'C'"))
     assert len(case.generators) == 3 and case.loads[-1].netted
-    assert "negative loads" in case.notes[-1] and "machine W at bus 2" in case.notes[-1]
+    assert "negative loads" in case.notes[-1] and case.notes[-1].endswith(" 2/W")
     with pytest.raises(pg.InputError, match=r"machine W at bus 2.*--approximate"):
         load(raw=RAW.replace("2,'C'", "2,'W',60\n2,'C'"))
 

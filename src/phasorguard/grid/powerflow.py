@@ -137,6 +137,7 @@ def power_flow(
     return PowerFlow(converged, voltage, generation, load, admittance, case)
 
 
+@np.errstate(all="ignore")  # A point that did not converge passes through as NaN.
 def _pass_step_ups(case: Case, voltage: np.ndarray, generation: np.ndarray) -> None:
     """Find the terminal voltage and power of each generator that has its own transformer."""
     behind = np.flatnonzero(case.generator_bus != case.connection_bus)

@@ -94,7 +94,8 @@ def _with_negative_loads(case: Case, chosen: list[int]) -> Case:
     ]
     note = (
         f"{len(units)} generators have no machine model and became negative loads of "
-        f"{sum(powers).real * case.base_mva:.0f} MW in all: {listed(list(map(str, units)))}"
+        f"{sum(powers).real * case.base_mva:.0f} MW in all (bus/id): "
+        + " ".join(f"{unit.bus}/{unit.id}" for unit in units)
     )
     return replace(
         case,
