@@ -1,4 +1,6 @@
+import binascii
 import os
+import struct
 import sys
 from pathlib import Path
 
@@ -65,3 +67,38 @@ def make_recording():
         )
 
     return make
+
+
+@pytest.fixture(scope="session")
+def device():
+    return Device
+
+
+class Device:
+    """A C37.118-2005 source that is written with `struct` alone, and shares nothing with our codec.
+
+    `stations` gives each station's phasor names. Those that start with I or C are currents.
+    """
+
+    def __init__(self, stations, rate=30, stream=1):
+        self.stations, self.rate, self.stream = stations, rate, stream
+
+    def _frame(self, kind, body, time_s=0.0):
+        second, fraction = divmod(round(time_s * 1e6), 10**6)
+        head = struct.pack(">BBHHII", 0xAA, kind, len(body) + 16, self.stream, second, fraction)
+        return head + body + struct.pack(">H", binascii.crc_hqx(head + body, 0xFFFF))
+
+    def configuration(self):
+        body = struct.pack(">IH", 10**6, len(self.stations))
+        for number, (station, names) in enumerate(self.stations.items(), 1):
+            body += station.encode().ljust(16) + struct.pack(">5H", number, 15, len(names), 0, 0)
+            body += b"".join(name.encode().ljust(16) for name in names)
+            body += b"".join(struct.pack(">I", (name[0] in "IC") << 24) for name in names)
+            body += struct.pack(">HH", 0, 0)
+        return self._frame(0x31, body + struct.pack(">h", self.rate))
+
+    def data(self, time_s, phasors, hertz=60.01, status=0):
+        """Every station sends these complex phasors."""
+        body = struct.pack(">H", status)
+        body += b"".join(struct.pack(">ff", abs(one), np.angle(one)) for one in phasors)
+        return self._frame(0x01, (body + struct.pack(">ff", hertz, 0)) * len(self.stations), time_s)

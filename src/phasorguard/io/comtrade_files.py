@@ -128,7 +128,7 @@ def _channel(analog: Any) -> Channel | None:
     if phase == "df":
         return None
     if phase == "f":
-        return Channel(named.pmu if named and named.quantity == "f" else station, "f", unit)
+        return Channel(station or (named.pmu if named else ""), "f", unit)
     spelled_out = re.search(r"(?i)mag|ang|real|pm[mari]\b|:\w{3}[VI]H?$|-P[MA]\d", analog.name)
     if spelled_out or not (part or len(fitting) == 1):
         if named and part in ("real", "imaginary") and named.quantity in ("vm", "va", "im", "ia"):

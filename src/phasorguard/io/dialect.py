@@ -115,7 +115,9 @@ def _is_data(cells: list[str]) -> bool:
         for cell in cells[:_SAMPLE_CELLS]
         if cell.lower() not in BLANKS
     ]
-    named_time = cells and re.match(r"(time|t$|ts$|date|sec)\D*$", cells[0], re.IGNORECASE)
+    named_time = cells and re.match(
+        r"(time|t$|ts$|date|sec)\D*([-+][\d:]+\W*)?$", cells[0], re.IGNORECASE
+    )
     timed = any(map(_TIME_OF_DAY.search, cells[:4])) or _NUMBER.fullmatch(cells[0] if cells else "")
     numeric = 2 * sum(values) >= len(values) > 0 or (bool(timed) and len(values) > 2)
     return numeric and len(cells) > 1 and not named_time

@@ -5,6 +5,7 @@ import numpy as np
 from phasorguard.core.errors import InputError
 
 FASTEST_HZ = 20_000
+_SETTLING_STAMPS = 6
 
 
 def frame_times(source: str, seconds: np.ndarray, known_hz: float = 0) -> tuple[np.ndarray, float]:
@@ -66,10 +67,14 @@ def _counted(
     """Rows that share a stamp follow each other, and a row is never earlier than its stamp."""
     own = np.arange(len(seconds))
     earliest = np.ceil((seconds - seconds[0]) * rate_hz - 0.01 - 1e-6 * rate_hz)
-    # The first stamp's rows may have started late, so they are counted back from the second's.
-    if usual[0]:
-        earliest[: first[1]] = np.maximum(earliest[first[1]] - first[1], 0)
-    frames = np.maximum.accumulate(earliest - own) + own
+    ahead = np.maximum.accumulate(earliest - own)
+    # A stretch may start late within its first stamp, and takes a few stamps to show by how much.
+    starts = np.flatnonzero(np.append(True, ~usual))
+    rows = np.append(first, len(seconds))
+    for start, stop in zip(starts, np.append(starts[1:], len(first)), strict=True):
+        settled = rows[min(start + _SETTLING_STAMPS, stop)]
+        ahead[rows[start] : settled] = ahead[settled - 1]
+    frames = ahead + own
     if (frames - earliest).max() > 2 * tick_s * rate_hz + 1:
         # More rows than frames, as when a simulator repeats an instant.
         within = own - np.repeat(first, np.diff(first, append=len(seconds)))

@@ -30,7 +30,7 @@ _REAL, _IMAGINARY = r"real|re", r"imag(?:inary)?|img|im"
 
 
 def _word(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
+    return re.compile(rf"(?<![a-zÀ-ž])(?:{pattern})(?![a-zÀ-ž])", re.IGNORECASE)
 
 
 def _phasor(kind: str, part: str) -> re.Pattern[str]:
@@ -43,11 +43,19 @@ def _micro(letter: str, part: str) -> re.Pattern[str]:
 
 
 _UNUSED = _word(
-    rf"df{_GAP}/?dt|d{_GAP}freq(uency)?|rocof|df|digitals?|analog|time{_GAP}code|apparent|sag|swell"
+    rf"df{_GAP}/?dt|(d|^d_|(?-i:d (?=F)))freq(uency)?|rocof|df"
+    rf"|digitals?|analog|time{_GAP}code|apparent|sag|swell"
     rf"|rate{_GAP}of{_GAP}change|power{_GAP}factor|rotor|(negative|zero|neg){_GAP}seq(uence)?"
     rf"|delta{_GAP}(f|freq(uency)?|[vpq]|angle)|freq(uency)?{_GAP}delta|thd|unbalance"
 )
 _NO_FREQUENCY = _word("speed|delta")
+_PART_WORDS = [
+    ("angle", _word(rf"(phase{_GAP})?(angle|ang)({_GAP}of)?|theta")),
+    ("magnitude", _word(rf"(magnitude|mag)({_GAP}of)?")),
+    ("real", _word(rf"real({_GAP}part)?")),
+    ("imaginary", _word(rf"imag(inary)?({_GAP}part)?")),
+]
+_SPELLED, _TERSE = re.compile("(?i)mag|ang|real"), ("vm", "va", "im", "ia")
 # In order of trust: a lone letter counts only where nothing longer does.
 _WORDS = [
     ("status", _word(rf"stat(us)?({_GAP}(word|flags?))?")),
@@ -66,10 +74,7 @@ _WORDS = [
     ("ia", _micro("c", _ANGLE)),
     ("q", _word(rf"reactive{_GAP}power({_GAP}(?P<phase>[123abc]))?|mvar")),
     ("p", _word(rf"(active|real){_GAP}power({_GAP}(?P<phase>[123abc]))?|mw")),
-    ("angle", _word(rf"(phase{_GAP})?(angle|ang)|theta")),
-    ("magnitude", _word(r"magnitude|mag")),
-    ("real", _word(rf"real({_GAP}part)?")),
-    ("imaginary", _word(rf"imag(inary)?({_GAP}part)?")),
+    *_PART_WORDS,
     ("vm", _word(r"voltage|volts?")),
     ("im", _word(r"current")),
     ("vr", _phasor("v|u", "r$")),
@@ -119,6 +124,9 @@ def from_name(name: str, unit: str = "", bare: bool = False) -> Channel | None:
         return None
     fitting = quantities_in(unit)
     found = _first(_BARE if bare else _WORDS + _BARE, name, fitting)
+    if found and not bare and len(_SPELLED.findall(found.pmu)) == len(_SPELLED.findall(words)) > 0:
+        # In VA_BUS1_Mag, VA is the phasor's name.
+        found = (found.quantity in _TERSE and _first(_PART_WORDS, name, fitting)) or found
     if found and found.quantity in ("va", "ia") and fitting & {"vm", "im"}:
         # VA in kV is phase A's voltage.
         plain = _first(_BARE, name, fitting)

@@ -335,7 +335,7 @@ class Reduction:
         digits = {label for label in group if label.isdigit()}
         if not digits or not digits <= {"0", "1", "2"} or kind not in ("v", "i"):
             return False
-        if beside_phases or ("0" in digits and "1" in digits):
+        if beside_phases or ("0" in digits and group.keys() & {"1", POSITIVE}):
             found = True
         elif digits == {"1", "2"}:
             likely = self._digits.get(device) == "sequences"

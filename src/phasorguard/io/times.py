@@ -22,7 +22,7 @@ _TIME_NAME = re.compile(
 _DATE_NAME = re.compile(r"(event[\W_]*)?(date|day|datum)([\W_]+.*)?", re.IGNORECASE)
 _STAMP = (
     r"(?i)^(?<date>.*?)[\sT_]*(?:(?<hour>\d{1,2}):)?(?<minute>\d{1,2}):(?<second>\d\d)(?:[.,:](?<fraction>\d+))?"
-    r"\s*(?<half>[ap]\.?m\.?)?\s*(?<offset>(?:utc|gmt)?\s*[-+]\d\d?(?::?\d\d)?)?"
+    r"\s*(?:(?<half>[ap]\.?m)\b\.?)?\s*(?<offset>(?:utc|gmt)?\s*[-+]\d\d?(?::?\d\d)?)?"
     r"\s*[(\[]?(?<zone>[a-z]{1,5}|[a-z]+/[\w/+-]+)?[)\]]?$"
 )
 _ZONE_NAME = re.compile(r"(?i)time[\W_]*zone|tz")

@@ -36,8 +36,9 @@ def from_vendor_name(name: str) -> Channel | None:
         quantity, device, circuit = _SIGNALS.get(tag["signal"], ""), tag["device"], tag["circuit"]
         if _is_numbered(circuit):
             return Channel(device, quantity, phase=f"#{circuit[2:]}")
-        # A hyphen may also be part of the device's name, so the names decide what is one device.
-        return Channel(f"{device}-{circuit}" if circuit else device, quantity)
+        if quantity in ("f", "status") or not circuit:
+            return Channel(name.partition(":")[0], quantity)
+        return Channel(device, quantity, circuit=circuit)
     if reference := _SIGNAL_REFERENCE.fullmatch(name):
         phase = f"#{reference['number']}" if reference["number"] else ""
         return Channel(reference["device"], _SIGNALS.get(reference["signal"][:2], ""), phase=phase)

@@ -50,7 +50,7 @@ def resolved(name: str, given: str, year_s: float, place: str) -> tzinfo:
     """The zone that a file calls `name`, where the user has `given` one or none."""
     own, users = zone_named(name), zone_named(given)
     # The user's zone tells which CST is meant, and whether a time in autumn is the first or second.
-    for day in (0, 182) if users and name else ():
+    for day in (0, 91, 182, 273) if users and name else ():
         moment = datetime.fromtimestamp(min(max(year_s, 0), 1e10), UTC) + timedelta(days=day)
         if (moment := moment.astimezone(users)).tzname() == name.upper():
             return timezone(moment.utcoffset() or timedelta())

@@ -190,28 +190,28 @@ class Joiner:
     def troubles(self, now: float) -> dict[int, str]:
         """By a source's number, what is wrong with its time or its channels, to follow its name."""
         live = {key: one for key, one in self._sources.items() if one.is_live(now)}
-        late = [one for one in live.values() if one.is_late and not one.shift_s]
-        behind_s = max((one.behind_s for one in late), default=0)
+        timed = [one for one in live.values() if not one.shift_s]
+        late = [one for one in timed if one.is_late]
+        behind = sum(one.behind_s > LATE_S for one in timed)
+        # Where most are late, or the first are in the future, it is the first that are wrong.
+        future = any(LATE_S < one.clock.now_s - time.time() < _PRESENT_S for one in timed)
+        ahead_s = (
+            max(one.behind_s for one in late) if late and (future or 2 * behind > len(timed)) else 0
+        )
         found = {}
         for (number, _), one in live.items():
-            future = 0 < one.clock.now_s - time.time() - LATE_S < _PRESENT_S
-            ahead = late and one not in late and (future or 2 * len(late) > len(live))
             if one.shift_s:
                 way = "behind" if one.shift_s > 0 else "ahead of"
                 found[number] = (
                     f"has a clock {abs(one.shift_s):,.0f} s {way} the other sources': only its "
                     "magnitudes are used"
                 )
-            elif ahead:
-                found[number] = f"has a clock {behind_s:.1f} s ahead of the other sources'"
+            elif ahead_s and one.behind_s <= LATE_S:
+                found[number] = f"has a clock {ahead_s:.1f} s ahead of the other sources'"
+            elif one.is_late and not ahead_s:
+                found[number] = f"is {one.behind_s:.1f} s late, or a clock is wrong by that much"
             elif one.wiring.doubts:
                 found[number] = f"has channels that are left out: {one.wiring.doubts[0]}"
-        if not any("ahead" in found.get(key[0], "") for key, s in live.items() if not s.shift_s):
-            found |= {
-                number: f"is {one.behind_s:.1f} s late, or a clock is wrong by that much"
-                for (number, _), one in live.items()
-                if one in late
-            }
         return found
 
     def release(self, now: float) -> list[Recording]:

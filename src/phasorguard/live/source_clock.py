@@ -58,28 +58,30 @@ class SourceClock:
         """At the end of the stream: the frames that only lack others to agree with them."""
         return self._believed(at_end=True)
 
+    def _is_near(self, run: Frames) -> bool:
+        return bool(abs(run.seconds[0] - self.now_s) <= self.jump_s)
+
+    def _follows_on(self, run: Frames) -> bool:
+        """Or is late."""
+        return self._is_near(run) and run.seconds[0] - self.now_s < 1.5 * self.interval_s
+
     def _take(self, run: Frames) -> list[Believed]:
-        first_s, step_s = run.seconds[0], run.seconds[0] - self.now_s
-        far = not abs(step_s) <= self.jump_s
-        if not far:
+        if not self._is_near(run):
+            self._keep(
+                self._is_near(one.frames)
+                or abs(one.frames.seconds[-1] - run.seconds[0]) <= self.jump_s
+                for one in self._waiting
+            )
+        else:
             self.counts["out_of_order_frames"] += int((run.seconds < self._highest_s).sum())
-        if -self.jump_s <= step_s < 1.5 * self.interval_s:
-            self._taken += len(run.seconds)
-            taken = [self._accept(run)]
+            if run.seconds[0] - self.now_s < _SMALL_GAP_S:
+                self._highest_s = max(self._highest_s, run.seconds[-1])
             self._keep(
-                abs(one.frames.seconds[0] - self.now_s) <= self.jump_s
-                and self._taken - one.taken_before <= self._patience
+                self._is_near(one.frames) and self._taken - one.taken_before <= self._patience
                 for one in self._waiting
             )
-            return taken + self._believed()
-        if far:
-            self._keep(
-                min(abs(one.frames.seconds[-1] - own_s) for own_s in (first_s, self.now_s))
-                <= self.jump_s
-                for one in self._waiting
-            )
-        elif step_s < _SMALL_GAP_S:
-            self._highest_s = max(self._highest_s, run.seconds[-1])
+        if self._follows_on(run):
+            return [self._accept(run), *self._believed()]
         self._waiting.append(_Waiting(run, self._taken))
         return self._believed()
 
@@ -89,22 +91,28 @@ class SourceClock:
         self._waiting = kept
 
     def _believed(self, at_end: bool = False) -> list[Believed]:
-        """The earliest waiting frames are believed if they now follow on, or enough come after."""
         believed = []
-        while self._waiting:
-            self._waiting.sort(key=lambda one: one.frames.seconds[0])
-            step_s = self._waiting[0].frames.seconds[0] - self.now_s
-            if not -self.jump_s <= step_s < 1.5 * self.interval_s:
-                small = 0 < step_s < max(_SMALL_GAP_S, 2.5 * self.interval_s)
-                needed = _FRAMES_AFTER_GAP if small else _FRAMES_AFTER_JUMP
-                agreeing = sum(len(one.frames.seconds) for one in self._waiting)
-                if agreeing < needed and not (at_end and (small or np.isnan(step_s))):
-                    break
-            believed.append(self._accept(self._waiting.pop(0).frames))
+        while (next_run := self._next(True, at_end) or self._next(False, at_end)) is not None:
+            self._waiting = [one for one in self._waiting if one.frames is not next_run]
+            believed.append(self._accept(next_run))
         return believed
 
+    def _next(self, near: bool, at_end: bool) -> Frames | None:
+        """The earliest waiting frames, if they now follow on or enough others come after them."""
+        runs = [one.frames for one in self._waiting if self._is_near(one.frames) == near]
+        if not runs:
+            return None
+        first = min(runs, key=lambda run: run.seconds[0])
+        step_s = first.seconds[0] - self.now_s
+        small = 0 < step_s < max(_SMALL_GAP_S, 2.5 * self.interval_s)
+        needed = _FRAMES_AFTER_GAP if small else _FRAMES_AFTER_JUMP
+        agreed = sum(len(run.seconds) for run in runs) >= needed
+        last_chance = at_end and (small or np.isnan(step_s))
+        return first if agreed or last_chance or self._follows_on(first) else None
+
     def _accept(self, run: Frames) -> Believed:
-        if jumped := not abs(run.seconds[0] - self.now_s) <= self.jump_s:
+        self._taken += len(run.seconds)
+        if jumped := not self._is_near(run):
             self.counts["clock_jumps"] += not np.isnan(self.now_s)
             self.now_s = self._highest_s = -np.inf
         self.now_s = max(self.now_s, run.seconds[-1])
