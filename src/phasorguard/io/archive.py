@@ -60,7 +60,7 @@ class Archive:
         self._held: dict[Path, list[Channels]] = {}
         self.recording: Recording
         """Once read: the whole recording or, if it was streamed, its outline."""
-        sizes = accumulate(unpacked_bytes(file, WHOLE_BYTES) for file in self.files)
+        sizes = accumulate(map(unpacked_bytes, self.files))
         self.streamed = any(total > WHOLE_BYTES for total in sizes)
 
     @classmethod

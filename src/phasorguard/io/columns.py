@@ -84,7 +84,7 @@ def channels_in(
     else:
         order = _time_order(table, clock.seconds, series)
         seconds = clock.seconds[order]
-        series = [replace(one, values=one.values[order]) for one in series]
+        series = [one.holding(one.values[order]) for one in series]
     meanings = (
         dict.fromkeys(clock.columns, "time")
         | {label: "PMU"}

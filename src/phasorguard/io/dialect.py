@@ -21,6 +21,7 @@ SAMPLE_LINES, SAMPLE_BYTES = 100, 4 << 20
 _SAMPLE_CELLS = 64
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9][0-9.]*+(?:\n|\Z))++")
 _STAMP = re.compile(r"\d:\d\d")
 _TIME_OF_DAY = re.compile(r"^[^:]*\d:\d\d:\d\d")
 _SPACED_CELL = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")
@@ -175,26 +176,29 @@ def dialect_of(source: str, raw: bytes) -> Dialect:
         )
     titles = "\n".join(lines[k] for k in range(first) if _is_title(rows[k], width))
     seen = [cells for cells in rows[first:] if len(cells) == width and any(cells)]
-    commas = [
-        cell
-        for cells in seen
-        for cell in cells
-        if "," in cell and re.fullmatch(r"[^,]*\d,\d+([eE].*)?", cell) and _NUMBER.fullmatch(cell)
-    ]
-    points = any(
-        re.fullmatch(r"[-+]?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d+,\d+\.\d+)", cell)
-        for cells in seen
-        for cell in cells
-    )
-    decimal_comma = bool(commas) and not points
+    filled = "\n".join(map("\n".join, seen))
+    decimal_comma = "," in filled and _has_decimal_commas(filled.split("\n"))
     numeric = [
-        not IDENTIFIER.fullmatch(name)
-        and all(_NUMBER.fullmatch(cell) or cell.lower() in BLANKS for cell in column)
-        # Leading zeros mark a code, or a status word in hexadecimal.
-        and not (column[0].isdigit() and column[0] != "0" and column[0][0] == "0")
+        _is_numeric(column) and not IDENTIFIER.fullmatch(name)
         for name, column in zip(header[0], zip(*seen, strict=True), strict=True)
     ]
     return Dialect(separator, decimal_comma, numeric, header, above[first], titles)
+
+
+def _has_decimal_commas(cells: list[str]) -> bool:
+    commas = (
+        re.fullmatch(r"[^,]*\d,\d+([eE].*)?", one) and _NUMBER.fullmatch(one) for one in cells
+    )
+    points = (re.fullmatch(r"[-+]?(0\.\d+|\d+\.(\d\d?|\d{4,})|\d+,\d+\.\d+)", one) for one in cells)
+    return any(commas) and not any(points)
+
+
+def _is_numeric(cells: tuple[str, ...]) -> bool:
+    """Leading zeros mark a code, or a status word in hexadecimal."""
+    if cells[0].isdigit() and cells[0] != "0" and cells[0][0] == "0":
+        return False
+    plain = _PLAIN_NUMBERS.fullmatch("\n".join(cells))
+    return bool(plain) or all(_NUMBER.fullmatch(one) or one.lower() in BLANKS for one in cells)
 
 
 def _is_title(cells: list[str], width: int) -> bool:

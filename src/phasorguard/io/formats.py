@@ -21,6 +21,7 @@ class _ArrowFrame(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
 
+_GZIP_SAMPLE_BYTES = 1 << 20
 FRAME_DUMP = ".c37118"
 TableLike = PathLike | Table | pl.LazyFrame | _ArrowFrame
 """A file, or a data frame of Polars, pandas or PyArrow."""
@@ -93,16 +94,20 @@ def table_parts(
     return READERS.get(Path(path).suffix.lower(), text_parts)(str(path), part_bytes, encoding)
 
 
-def unpacked_bytes(file: Path, enough: int) -> int:
-    """The size of a file's contents. Counting stops once it is past `enough`."""
+def unpacked_bytes(file: Path) -> int:
+    """About the size of a file's contents."""
+    size = file.stat().st_size if file.is_file() else 0
     with suppress(OSError, EOFError, zlib.error, pl.exceptions.PolarsError):
         if is_packed(file):
-            with gzip.open(file) as stream:
-                return stream.seek(enough + 1)
+            # The size at a gzip file's end is only its last member's, so its start counts too.
+            with file.open("rb") as packed, gzip.open(packed) as stream:
+                by_start = size * len(stream.read(_GZIP_SAMPLE_BYTES)) // max(packed.tell(), 1)
+                packed.seek(-4, os.SEEK_END)
+                return max(by_start, int.from_bytes(packed.read(), "little"))
         if READERS.get(file.suffix.lower()) is _parquet_parts:
-            table = pl.scan_parquet(file, glob=False)
+            table = pl.scan_parquet(file, glob=False, use_statistics=False)
             return 8 * len(table.collect_schema()) * table.select(pl.len()).collect().item()
-    return file.stat().st_size if file.is_file() else 0
+    return size
 
 
 def read_table(source: TableLike, encoding: str = "") -> Table:

@@ -1,7 +1,6 @@
 """Joins files that are split by time, by PMU or by quantity."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,7 @@ def merge(files: list[Channels]) -> Channels:
         rows = np.searchsorted(union, own)
         for key, one in _keyed(file.of_device(device_name(file.source) * apart)).items():
             if key not in joined:
-                joined[key] = replace(one, values=np.full(len(union), np.nan))
+                joined[key] = one.holding(np.full(len(union), np.nan))
             if joined[key].unit != one.unit:
                 raise InputError(
                     f"{one.place} and {joined[key].place} have different units: state one unit in "

@@ -18,6 +18,7 @@ from phasorguard.io.times import is_time_name
 
 EXPORT_LIST = ".phasorguard-exports"
 """A hidden file that names the recordings written into a folder from that folder's own files."""
+_RESULT_BYTES = 1 << 15
 
 
 class Contents(Enum):
@@ -34,12 +35,17 @@ def _are_results(names: Sequence[str]) -> bool:
 
 def holds_results(file: Path) -> bool:
     """Whether this is a table of findings or verdicts."""
-    with suppress(OSError, pl.exceptions.PolarsError):
-        if file.suffix.lower() == ".parquet":
-            return _are_results(pl.scan_parquet(file, glob=False).collect_schema().names())
+    with suppress(OSError, pl.exceptions.PolarsError), file.open("rb") as stream:
         if file.suffix.lower() == ".csv":
-            with file.open("rb") as stream:
-                return _are_results(stream.readline(4096).decode("latin-1").strip().split(","))
+            return _are_results(stream.readline(_RESULT_BYTES).decode("latin-1").strip().split(","))
+        if file.suffix.lower() == ".parquet":
+            # The names are near the end, and looking there spares opening most files.
+            stream.seek(max(file.stat().st_size - _RESULT_BYTES, 0))
+            end = stream.read()
+            named = b"start_s" in end or b"p_stable" in end
+            return named and _are_results(
+                pl.scan_parquet(file, glob=False).collect_schema().names()
+            )
     return False
 
 

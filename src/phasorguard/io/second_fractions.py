@@ -13,11 +13,15 @@ _COUNTS = {
     1e6: re.compile(r"(?i)(time[\W_]*)?([uµ]s|usec|micro[\W_]*sec(ond)?s?)"),
     1e9: re.compile(r"(?i)(time[\W_]*)?(ns|nsec|nano[\W_]*sec(ond)?s?)"),
 }
+_ANY = re.compile(
+    "|".join(one.pattern.removeprefix("(?i)") for one in (_FRACSEC, _TIME_BASE, *_COUNTS.values())),
+    re.IGNORECASE,
+)
 _USUAL_BASES = (1e3, 1e4, 1e5, 1e6, 2**20, 1e7, 2**24 - 1)
 
 
 def is_fraction_name(name: str) -> bool:
-    return any(one.fullmatch(name) for one in (_FRACSEC, _TIME_BASE, *_COUNTS.values()))
+    return bool(_ANY.fullmatch(name))
 
 
 def with_fractions(table: Table, seconds: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:

@@ -37,6 +37,12 @@ class Series(Channel):
     streamed: bool = False
     """The protocol says which device and quantity this is, so neither is in doubt."""
 
+    def holding(self, values: np.ndarray, unit: str | None = None) -> "Series":
+        """As `replace`, but quicker, as a wide table makes thousands for every part."""
+        series = object.__new__(Series)
+        vars(series).update(vars(self), values=values, unit=self.unit if unit is None else unit)
+        return series
+
 
 def keys_of(series: Iterable[Series]) -> list[Key]:
     """The number in a key tells apart columns that one file names alike."""
@@ -68,11 +74,11 @@ class Channels:
         return self.rate_hz, self.dated, self.unsure_date
 
     def __getitem__(self, rows: slice) -> "Channels":
-        series = [replace(one, values=one.values[rows]) for one in self.series]
+        series = [one.holding(one.values[rows]) for one in self.series]
         return replace(self, seconds=self.seconds[rows], series=series)
 
     def copy(self) -> "Channels":
-        return replace(self, series=[replace(one, values=one.values.copy()) for one in self.series])
+        return replace(self, series=[one.holding(one.values.copy()) for one in self.series])
 
     def of_device(self, name: str) -> "Channels":
         series = [replace(one, pmu=f"{name} {one.pmu}".strip()) for one in self.series if name]

@@ -134,7 +134,7 @@ def _whole(source: str, read: Callable[[int], bytes]) -> bytes:
     if max(size, total) > most:
         raise InputError(
             f"{source} holds over {most >> 20:,} MiB of text, too much to read at once: split it "
-            "by time, or use 'analyze', 'info' or 'convert', which read a part at a time"
+            "by time, or unpack it for 'analyze', 'info' or 'convert', which read it in parts"
         )
     return b"".join(blocks)
 

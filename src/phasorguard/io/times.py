@@ -25,6 +25,7 @@ _STAMP = (
     r"\s*(?:(?<half>[ap]\.?m)\b\.?)?\s*(?<offset>(?:utc|gmt)?\s*[-+]\d\d?(?::?\d\d)?)?"
     r"\s*[(\[]?(?<zone>[a-z]{1,5}|[a-z]+/[\w/+-]+)?[)\]]?$"
 )
+_ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|\+00:?00)?")
 _ZONE_NAME = re.compile(r"(?i)time[\W_]*zone|tz")
 _ABOUT_TIME = re.compile(r"(?i)time[\W_]*(zone|base|quality|code|flags?)")
 _ZONE_IN_TITLE = re.compile(
@@ -148,7 +149,7 @@ def _clock_of(table: Table, column: int) -> Clock:
         seconds = series.cast(pl.Duration("ns")).dt.total_nanoseconds().to_numpy() / 1e9
         return Clock(seconds, False, columns)
     if series.dtype == pl.String and ":" in (table.text(column)[0] or ""):
-        return _from_text(table, column)
+        return _from_iso(series, column) or _from_text(table, column)
     values = table.numbers(column)
     middle = np.nanmedian(values) if np.isfinite(values).any() else 0
     if 6e17 < middle < 7e17:
@@ -167,6 +168,17 @@ def _clock_of(table: Table, column: int) -> Clock:
             "write it as seconds or as a date, or end the column's name with [ms], [us] or [ns]"
         )
     return Clock(values * unit_s, False, columns)
+
+
+def _from_iso(cells: pl.Series, column: int) -> Clock | None:
+    """A quick way for the usual spelling, if every row keeps to the first's."""
+    if not (first := _ISO.fullmatch(cells[0])):
+        return None
+    form = f"%Y{first[1]}%m{first[1]}%d{first[2]}%H:%M:%S%.f{first[3] or ''}"
+    times = cells.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    if times.has_nulls():
+        return None
+    return Clock(times.dt.epoch("us").to_numpy() / 1e6, True, (column,), local=not first[3])
 
 
 def _from_text(table: Table, column: int) -> Clock:

@@ -1,7 +1,5 @@
 """Units as files write them, and the conversion to the recording's."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from phasorguard.core.errors import InputError
@@ -70,8 +68,4 @@ def known_unit(series: Series) -> tuple[str, float]:
 
 def in_known_unit(series: Series) -> Series:
     unit, factor = known_unit(series)
-    if (unit, factor) == (series.unit, 1):
-        return series
-    return replace(
-        series, unit=unit, values=series.values * factor if factor != 1 else series.values
-    )
+    return series.holding(series.values * factor if factor != 1 else series.values, unit)

@@ -35,7 +35,7 @@ class Wiring:
                 conversions[k] = _conversion(replace(series[k], unit=unit), nominal_hz)
         step = len(series[0].values) // _SAMPLE_FRAMES + 1
         sample = [
-            replace(one, unit=unit, values=one.values[::step] * factor)
+            one.holding(one.values[::step] * factor, unit)
             for one, (unit, factor, _) in zip(series, conversions, strict=True)
         ]
         reduction = Reduction(sample)

@@ -238,6 +238,9 @@ class Joiner:
     def _unbroken_until_s(self, source: _Source) -> float:
         if self._outline is None or not source.held:
             return self._released_s
+        if len(source.held) == 1 == len(own_s := source.held[0].seconds):
+            follows_on = 0 < own_s[0] - self._released_s < 1.5 / source.rate_hz
+            return own_s[0] if follows_on else self._released_s
         seconds = np.sort(np.concatenate([[self._released_s], *(r.seconds for r in source.held)]))
         broken = np.diff(seconds, append=np.inf) > 1.5 / source.rate_hz
         return seconds[(broken & (seconds >= self._released_s)).argmax()]

@@ -47,10 +47,10 @@ class SourceClock:
         self._patience = max(_FRAMES_AFTER_JUMP, patience_s * rate_hz)
 
     def feed(self, frames: Frames) -> list[Believed]:
-        edges = [0, len(frames.seconds)]
-        if edges[1] > 1:
-            broken = np.abs(np.diff(frames.seconds) / self.interval_s - 1) > 0.5
-            edges[1:1] = np.flatnonzero(broken) + 1
+        if len(frames.seconds) == 1:
+            return self._take(frames)
+        broken = np.abs(np.diff(frames.seconds) / self.interval_s - 1) > 0.5
+        edges = [0, *np.flatnonzero(broken) + 1, len(frames.seconds)]
         runs = (frames.at(slice(*ends)) for ends in pairwise(edges))
         return [believed for run in runs for believed in self._take(run)]
 

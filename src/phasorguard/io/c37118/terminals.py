@@ -130,7 +130,7 @@ class StreamChannels:
         return np.concatenate(parts, dtype=float)[self._order]
 
     def holding(self, rows: np.ndarray) -> list[Series]:
-        return [replace(one, values=row) for one, row in zip(self.series, rows, strict=True)]
+        return [one.holding(row) for one, row in zip(self.series, rows, strict=True)]
 
 
 class Terminals:
