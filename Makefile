@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
+LOWEST := $(VENV)/lowest/$(SCRIPTS)/python
 
 .PHONY: demo test lint wheel
 
@@ -16,14 +18,16 @@ lint: $(VENV)/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Builds the wheel from the sdist, and tries it. The other targets then put the checkout back.
+# Builds the wheel from the sdist, and tries it without the extras, on the lowest versions that it
+# declares. The tests run on the newest.
 wheel: $(VENV)/pyvenv.cfg
-	rm -rf dist $(VENV)/*-installed
+	rm -rf dist
 	$(BIN)/python -m pip install --quiet build
 	$(BIN)/python -m build --outdir dist . > $(VENV)/build.log
-	$(BIN)/python -m pip uninstall --quiet --yes phasorguard
-	$(BIN)/python -m pip install --quiet dist/*.whl
-	$(BIN)/python .ci/try_wheel.py
+	$(BIN)/python .ci/lowest.py > dist/lowest.txt
+	$(PYTHON) -m venv --clear --without-pip $(VENV)/lowest
+	$(BIN)/python -m pip --python $(LOWEST) install --quiet --no-compile --constraint dist/lowest.txt dist/*.whl
+	$(LOWEST) .ci/try_wheel.py
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -19,7 +19,9 @@ settings.load_profile("quick")
 def reference():
     if "PHASORGUARD_REFERENCE_DATA" not in os.environ:
         pytest.skip("PHASORGUARD_REFERENCE_DATA is not set")
-    return Path(os.environ["PHASORGUARD_REFERENCE_DATA"])
+    folder = Path(os.environ["PHASORGUARD_REFERENCE_DATA"])
+    assert (folder / "recordings").is_dir(), f"the reference data is missing from {folder}"
+    return folder
 
 
 @pytest.fixture

@@ -23,8 +23,10 @@ Scheduler = Annotated[
 
 
 def printable(text: object) -> str:
-    """Names come from users' files, and must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in str(text))
+    """Names come from users' files, and must not steer the terminal or be beyond its encoding."""
+    shown = "".join(letter if letter.isprintable() else "?" for letter in str(text))
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(message: str) -> None:

@@ -78,7 +78,7 @@ def _configuration(source: str, text: bytes, encoding: str) -> Any:
 
     cfg = comtrade.Cfg(ignore_warnings=True)
     with decoding(source, encoding):
-        lines = text.decode(encoding or "utf-8-sig")
+        lines = re.sub(r"\r\n?", "\n", text.decode(encoding or "utf-8-sig"))
     try:
         if int(lines.split("\n", 2)[1].split(",")[0]) > lines.count("\n"):
             raise ValueError("it has fewer lines than channels")

@@ -9,7 +9,7 @@ import numpy as np
 from phasorguard.core.errors import InputError
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.formats import TableLike, read_table
-from phasorguard.io.times import read_clock
+from phasorguard.io.times import check_not_serial, read_clock
 
 MOST_TYPES = 64
 _TYPE_NAME = re.compile(
@@ -34,6 +34,7 @@ def read_event_log(log: TableLike, stated: ChannelMap | None = None) -> EventLog
         raise InputError(f"{table.source} has no column of event types: name that column 'type'")
     column = min(named, key=lambda k: table.names[k].lower() in ("event", "cause"))
     clock = read_clock(table, stated)
+    check_not_serial(table, clock)
     if clock.unsure_date:
         raise InputError(
             f"{table.source}: {clock.unsure_date!r} could be day first or month first, or year "

@@ -157,10 +157,11 @@ def _clock_of(table: Table, column: int) -> Clock:
     for scale in (1, 1e3, 1e6, 1e9):
         if DATED_FROM_S < middle / scale < 5e9:
             return Clock(values / scale, is_likely_date(middle / scale), columns)
-    if 30_000 < middle < 80_000 and 0 < np.nanmax(values) - np.nanmin(values) < 5e-4 * len(values):
+    words = _header_words(table, column)
+    close = 0 < np.nanmax(values, initial=0) - np.nanmin(values, initial=np.inf) < 9e-4 * len(values)
+    if _could_be_serial(middle, words) and (close or "date" in "".join(words)):
         seconds = (values - _SPREADSHEET_DAYS_TO_1970) * DAY_S
         return Clock(seconds, is_past(np.nanmin(seconds)), columns, local=True)
-    words = re.findall(r"[^\W_]+", " ".join(row[column] for row in table.header).lower())
     unit_s = next((_SECONDS_PER[word] for word in words if word in _SECONDS_PER), 1)
     if unit_s == 1 and middle > 1e11:
         raise InputError(
@@ -168,6 +169,27 @@ def _clock_of(table: Table, column: int) -> Clock:
             "write it as seconds or as a date, or end the column's name with [ms], [us] or [ns]"
         )
     return Clock(values * unit_s, False, columns)
+
+
+def _header_words(table: Table, column: int) -> list[str]:
+    return re.findall(r"[^\W_]+", " ".join(row[column] for row in table.header).lower())
+
+
+def _could_be_serial(value: float, words: list[str]) -> bool:
+    """Whether this may be a spreadsheet's count of days, from 1982 on."""
+    return 30_000 < value < 80_000 and not {"s", "seconds", *_SECONDS_PER} & set(words)
+
+
+def check_not_serial(table: Table, clock: Clock) -> None:
+    """Only the rows of a recording are close enough together to tell days from seconds."""
+    column = clock.columns[0]
+    ends = clock.seconds.min(), clock.seconds.max()
+    numeric = not clock.dated and ":" not in (table.text(column)[0] or "")
+    if numeric and all(_could_be_serial(end, _header_words(table, column)) for end in ends):
+        raise InputError(
+            f"{table.place(column)}: {ends[0]:g} could be seconds or a spreadsheet's date; name "
+            "the column 'time_s' or 'date'"
+        )
 
 
 def _from_iso(cells: pl.Series, column: int) -> Clock | None:
