@@ -152,7 +152,12 @@ def test_event_logs_as_people_save_them(contents, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("time", "cause"), [("2024-03-31 10:00", "seconds"), ("03/04/2024 10:00:00", "day first"), ("45366.54", "spreadsheet")]
+    ("time", "cause"),
+    [
+        ("2024-03-31 10:00", "seconds"),
+        ("03/04/2024 10:00:00", "day first"),
+        ("45366.54", "spreadsheet"),
+    ],
 )
 def test_an_ambiguous_log_is_refused(time, cause, tmp_path):
     (tmp_path / "log.csv").write_text(f"time,type\n{time},fault\n")

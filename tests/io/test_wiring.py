@@ -194,6 +194,15 @@ def test_circuits_are_pmus_that_share_their_devices_frequency(listing, shares, d
         assert recording["f"] == pytest.approx(60.02)
 
 
+def test_a_part_without_its_partner():
+    table = pl.DataFrame({"time": TIME_S, "Camino Real voltage": 1 + TIME_S, "Unit II": TIME_S})
+    recording = pg.read(table)
+    assert (recording.pmus, recording.unused_columns) == (("Camino Real",), ["Unit II"])
+    for name in ("Real Voltage", "Elm V_re"):
+        with pytest.raises(pg.InputError, match="one part of a phasor"):
+            pg.read(table.rename({"Camino Real voltage": name}))
+
+
 def test_a_bus_that_dies_is_no_negative_sequence():
     table = as_table("V1=v+ V2=v+")
     dead = pl.when(pl.col("time") < 0.2).then(pl.col("V2_Mag [V]")).otherwise(0)

@@ -48,12 +48,26 @@ def channels_of(header: list[list[str]], columns: list[int]) -> dict[int, Channe
             channels[k] = channel
     if types:
         return channels
-    # Imag is a current's magnitude, except beside Real.
+    return with_phasors_paired(_with_parts_in_pairs(_with_phase_a(channels, names), names))
+
+
+def _with_parts_in_pairs(channels: dict[int, Channel], names: list[str]) -> dict[int, Channel]:
+    """Imag is a current's magnitude, except beside Real. Without a partner, Camino Real and Unit II
+    are only names."""
     reals = {one.pmu.casefold() for one in channels.values() if one.quantity == "real"}
+    settled = dict(channels)
     for k, one in channels.items():
         if one.quantity == "im" and one.pmu.casefold() in reals and "imag" in names[k].lower():
-            channels[k] = replace(one, quantity="imaginary")
-    return with_phasors_paired(_with_phase_a(channels, names))
+            settled[k] = replace(one, quantity="imaginary")
+    found = {one.quantity for one in settled.values()}
+    for parts in (("real", "imaginary"), ("vr", "vi"), ("ir", "ii")):
+        for k, one in channels.items() if len(found.intersection(parts)) == 1 else ():
+            if one.quantity in parts and not re.match(r"(?i)real\W*(v|i|cur)", names[k]):
+                del settled[k]
+                settled |= (
+                    {k: plain} if (plain := from_name(names[k], one.unit, polar=True)) else {}
+                )
+    return dict(sorted(settled.items()))
 
 
 def _typed(name: str, named: Channel | None, quantity: str | None, unit: str) -> Channel | None:

@@ -15,7 +15,10 @@ OWN_NAME = re.compile(rf"(.*): ({'|'.join(QUANTITIES.values())}|status) \[([\w-]
 """As `Recording.named_columns` writes them."""
 
 _GAP = r"[\s_:.\-]*"
-_OF_PHASES = r"l[123]-?l[123]|l(?:12|23|31)|ll|l[123]-?[neg]?|ab|bc|ca|ry|yb|br|[abc][ng]|[abc]\d?"
+_OF_PHASES = (
+    r"l[123][-_]?l[123]|l(?:12|23|31)|l[ln]|l[123](?:[-_]?[neg])?"
+    r"|ab|bc|ca|ry|yb|br|[abc][ng]|[abc]\d?"
+)
 _OF_SEQUENCES = r"pos(?:itive)?|neg(?:ative)?|zero|seq|ps|[p+nz]\d?"
 # R, S, T and Y make too many words, such as USA, to count inside one.
 _PHASE = (
@@ -44,7 +47,7 @@ def _micro(letter: str, part: str) -> re.Pattern[str]:
 
 _UNUSED = _word(
     rf"df{_GAP}/?dt|(d|^d_|(?-i:d (?=F)))freq(uency)?|rocof|df"
-    rf"|digitals?|analog|time{_GAP}code|apparent|sag|swell"
+    rf"|digitals?|analog|time{_GAP}code|apparent|sag|swell|3[vui]0(mag|ang)?"
     rf"|rate{_GAP}of{_GAP}change|power{_GAP}factor|rotor|(negative|zero|neg){_GAP}seq(uence)?"
     rf"|delta{_GAP}(f|freq(uency)?|[vpq]|angle)|freq(uency)?{_GAP}delta|thd|unbalance"
 )
@@ -54,6 +57,11 @@ _PART_WORDS = [
     ("magnitude", _word(rf"(magnitude|mag)({_GAP}of)?")),
     ("real", _word(rf"real({_GAP}part)?")),
     ("imaginary", _word(rf"imag(inary)?({_GAP}part)?")),
+]
+_BY_LETTER = [
+    (kind + part, _phasor(letters, f"{part}$"))
+    for kind, letters in (("v", "v|u"), ("i", "i"))
+    for part in "ri"
 ]
 _SPELLED, _TERSE = re.compile("(?i)mag|ang|real"), ("vm", "va", "im", "ia")
 # In order of trust: a lone letter counts only where nothing longer does.
@@ -72,15 +80,12 @@ _WORDS = [
     ("im", _micro("c", _MAGNITUDE)),
     ("va", _micro("l", _ANGLE)),
     ("ia", _micro("c", _ANGLE)),
-    ("q", _word(rf"reactive{_GAP}power({_GAP}(?P<phase>[123abc]))?|mvar")),
-    ("p", _word(rf"(active|real){_GAP}power({_GAP}(?P<phase>[123abc]))?|mw")),
+    ("q", _word(rf"reactive{_GAP}power({_GAP}(?P<phase>[123abc]))?|(q[\s_]?)?mvar")),
+    ("p", _word(rf"(active|real){_GAP}power({_GAP}(?P<phase>[123abc]))?|(p[\s_]?)?mw")),
     *_PART_WORDS,
     ("vm", _word(r"voltage|volts?")),
     ("im", _word(r"current")),
-    ("vr", _phasor("v|u", "r$")),
-    ("vi", _phasor("v|u", "i$")),
-    ("ir", _phasor("i", "r$")),
-    ("ii", _phasor("i", "i$")),
+    *_BY_LETTER,
     ("f", _word(r"f")),
     ("p", _word(r"p")),
     ("q", _word(r"q")),
@@ -89,6 +94,7 @@ _BARE = [
     ("vm", _word(rf"[vu](?:[\s_]?{_BARE_PHASE})?")),
     ("im", _word(rf"i(?:[\s_]?{_BARE_PHASE})?")),
 ]
+_POLAR = [one for one in _WORDS + _BARE if one not in _PART_WORDS[2:] + _BY_LETTER]
 _PHASORS = [
     ("vm", _word(rf"(?:{_VOLTAGE})(?:[\s_]?{_PHASE})?")),
     ("im", _word(rf"(?:{_CURRENT})(?:[\s_]?{_PHASE})?")),
@@ -105,13 +111,16 @@ _FILLER = _word(rf"(?<=\d )[afv]bu[sgl]|mag{_GAP}ang")
 _PHASE_BEFORE_KIND = re.compile(r"(?i)(?<![a-z])phase[\0\s_]*(?=volt|curr)")
 _NEGATIVE_SIGN = re.compile(r"(?i)(?<![a-z])([vui])-(?![a-z0-9])")
 _UNIT_IN_BRACKETS = re.compile(r"\s*[\[(]([^\[\]()]*)[\])]\s*$")
-_UNIT_SUFFIX = re.compile(r"[\s_](hz|mhz|kv|pu|deg|degrees|rads?|radians|amps?|ka)$", re.IGNORECASE)
+_UNIT_SUFFIX = re.compile(
+    r"(?:\sin)?[\s_](hz|mhz|kv|pu|p\.u\.|deg|degrees|rads?|radians|amps?|ka)$", re.IGNORECASE
+)
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])")
 _QUANTITY_OF = {words: quantity for quantity, words in QUANTITIES.items()} | {"status": "status"}
 
 
-def from_name(name: str, unit: str = "", bare: bool = False) -> Channel | None:
-    """The quantity may also be a key of PARTS. With `bare`, VA is phase A and not an angle."""
+def from_name(name: str, unit: str = "", bare: bool = False, polar: bool = False) -> Channel | None:
+    """The quantity may also be a key of PARTS. With `bare`, VA is phase A and not an angle. With
+    `polar`, a word such as Real that stands apart is only part of the PMU's name."""
     if own := OWN_NAME.fullmatch(name):
         return Channel(re.sub(r"^'(?=[=+\-@])", "", own[1]), _QUANTITY_OF[own[2]], own[3])
     name = re.sub(r"^\[\d+\]\s*", "", normalize("NFKC", name))
@@ -123,8 +132,12 @@ def from_name(name: str, unit: str = "", bare: bool = False) -> Channel | None:
     if _UNUSED.search(words := name.replace("\0", " ")):
         return None
     fitting = quantities_in(unit)
-    found = _first(_BARE if bare else _WORDS + _BARE, name, fitting)
-    if found and not bare and len(_SPELLED.findall(found.pmu)) == len(_SPELLED.findall(words)) > 0:
+    found = _first(_BARE if bare else _POLAR if polar else _WORDS + _BARE, name, fitting)
+    if (
+        found
+        and not (bare or polar)
+        and len(_SPELLED.findall(found.pmu)) == len(_SPELLED.findall(words)) > 0
+    ):
         # In VA_BUS1_Mag, VA is the phasor's name.
         found = (found.quantity in _TERSE and _first(_PART_WORDS, name, fitting)) or found
     if found and found.quantity in ("va", "ia") and fitting & {"vm", "im"}:
@@ -133,6 +146,8 @@ def from_name(name: str, unit: str = "", bare: bool = False) -> Channel | None:
         found = plain if plain and plain.phase and plain.quantity in fitting else found
     if found:
         return replace(found, unit=unit, phase=found.phase or phase)
+    if "va" in fitting and (word := _word("phase").search(words)):
+        return Channel(_tidied(_cut(name, word)), "angle", unit, phase)
     if len(fitting) == 1 and not (bare or _NO_FREQUENCY.search(words)):
         return Channel(_tidied(name), next(iter(fitting)), unit, phase)
     return None

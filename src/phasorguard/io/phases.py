@@ -21,7 +21,10 @@ _BETWEEN_PHASES = [
     ("l12", "l23", "l31"),
 ]
 _SPELLINGS = dict.fromkeys(("p", "pos", "positive", "ps", "seq"), POSITIVE)
-_SPELLINGS |= dict.fromkeys(("n", "neg", "negative", "neutral"), NEGATIVE) | {"zero": ZERO}
+_SPELLINGS |= dict.fromkeys(("n", "neg", "negative", "neutral"), NEGATIVE) | {
+    "zero": ZERO,
+    "ln": "",
+}
 _TURN = np.exp(2j * np.pi / 3)
 _FEWEST_FRAMES = 8
 """That must agree before the numbers are held against a name."""

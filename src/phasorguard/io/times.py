@@ -158,7 +158,9 @@ def _clock_of(table: Table, column: int) -> Clock:
         if DATED_FROM_S < middle / scale < 5e9:
             return Clock(values / scale, is_likely_date(middle / scale), columns)
     words = _header_words(table, column)
-    close = 0 < np.nanmax(values, initial=0) - np.nanmin(values, initial=np.inf) < 9e-4 * len(values)
+    close = (
+        0 < np.nanmax(values, initial=0) - np.nanmin(values, initial=np.inf) < 9e-4 * len(values)
+    )
     if _could_be_serial(middle, words) and (close or "date" in "".join(words)):
         seconds = (values - _SPREADSHEET_DAYS_TO_1970) * DAY_S
         return Clock(seconds, is_past(np.nanmin(seconds)), columns, local=True)

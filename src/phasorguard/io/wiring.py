@@ -27,6 +27,8 @@ class Wiring:
         self, series: list[Series], rate_hz: float, nominal_hz: float, angles: str = ""
     ) -> None:
         """`angles` is the unit of those that state none. Without it, that is worked out."""
+        if not series:
+            raise InputError("the channel map leaves out every channel: correct it")
         self.keys, self.nominal_hz = keys_of(series), nominal_hz
         conversions = [_conversion(one, nominal_hz) for one in series]
         if unstated := [k for k, one in enumerate(series) if _lacks_unit(one)]:

@@ -103,6 +103,7 @@ class StreamChannels:
                 parts["angle_deg"] = {
                     k: replace(one, quantity=f"{one.quantity[0]}a", unit="deg")
                     for k, one in channels.items()
+                    if one.quantity in ("vm", "im")
                 }
             owner = np.repeat(np.arange(len(stations)), counts.get(field, 1))
             for part, own in parts.items():
