@@ -133,7 +133,7 @@ def test_simulation_commands_write_what_they_promise(tmp_path, monkeypatch, comm
     assert "stays in synchronism" in command(*shlex.split(line))[1]
     run = pl.read_parquet("r.parquet")
     assert run.height == 121 and run["vm_8"][60] > 0.9 > 0.01 > run["vm_8"][61]
-    assert pg.read("r.parquet").quantities == ("vm", "va", "f", "p", "q")
+    assert pg.read("r.parquet").quantities == ("vm", "va")
     faults = json.loads(command("screen", "wscc9", "--json", "--plot", "s.svg")[1])["faults"]
     # Anderson and Fouad's fault at bus 7, cleared by opening line 5-7, is critical near 0.162 s.
     textbook = next(

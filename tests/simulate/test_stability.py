@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 from polars.testing import assert_frame_equal
+from scipy.integrate import solve_ivp
 
 import phasorguard as pg
 from phasorguard.grid.case import Branch, Bus
+from phasorguard.simulate.stability.solver import FaultSolver
 
 IEEE39 = pg.load_case("ieee39")
 
@@ -95,6 +97,9 @@ def test_a_failed_case_has_a_cause_and_no_label(tmp_path):
         ("fault_bus,duration_s,load_scael\n3,0.1,1\n", "load_scael.*not a scenario column"),
         ("fault_bus,duration_s,trip_from,trip_to\n3,0.1,3,9\n", "line 2.*no circuit in service"),
         ("fault_bus,duration_s\n3,100\n", "more --seconds"),
+        ("fault_bus,duration_s,reclose_s\n3,0.1,1\n", "reclose_s.*looks like an event"),
+        ("fault_bus,duration_s,gen_out\n3,0.1,30\n", "gen_out.*not a scenario column"),
+        ("fault_bus,duration_s,trip_generator\n3,0.1,4\n", "line 2.*no machine in service"),
     ],
 )
 def test_a_bad_scenario_is_named(tmp_path, text, message):
@@ -153,3 +158,61 @@ def test_screening_brackets_the_limit():
         )
         spreads.append(pg.simulate_run(IEEE39, pg.Scenario(events), 10).max_spread_deg)
     assert spreads[0] < 360 < spreads[1]
+
+
+def test_spreads_near_the_limit_match_an_independent_integration():
+    """SciPy on the network reduced to the machines' internal nodes."""
+    solver, buses = FaultSolver(IEEE39), np.array([4, 14, 16, 21, 26, 29])
+    low, high = np.full(len(buses), 0.15), np.full(len(buses), 0.6)
+    for _ in range(11):
+        middle = (low + high) / 2
+        stable = solver.solve(pg.Scenario((pg.BusFault(buses, 0.1, middle),))).stable
+        low, high = np.where(stable, middle, low), np.where(stable, high, middle)
+    ours = solver.solve(pg.Scenario((pg.BusFault(buses, 0.1, low),))).spread_deg
+
+    flow, at = pg.power_flow(IEEE39), IEEE39.generator_bus
+    voltage, units = flow.voltage[0], IEEE39.generators
+    stator = np.array([unit.base_mva / 100 / unit.source_z for unit in units])
+    inertia = np.array([unit.models[0].parameters[0] * unit.base_mva / 100 for unit in units])
+    internal = voltage[at] + (flow.generation[0] / voltage[at]).conjugate() / stator
+    y = np.diag(flow.load[0].conjugate() / np.abs(voltage) ** 2)
+    y[at, at] += stator
+    for ends, stamp in zip(IEEE39.branch_ends, IEEE39.branch_admittance, strict=True):
+        y[np.ix_(ends, ends)] += stamp
+
+    def swing(matrix, state, span):
+        reduced = np.diag(stator) - np.outer(stator, stator) * np.linalg.inv(matrix)[np.ix_(at, at)]
+
+        def rates(_, x):
+            e = np.abs(internal) * np.exp(1j * x[:10])
+            power = flow.generation[0].real - (e * (reduced @ e).conjugate()).real
+            return np.concatenate([x[10:], np.pi * 60 * power / inertia])
+
+        times = np.linspace(*span, 2000)
+        return solve_ivp(rates, span, state, "DOP853", times, rtol=1e-11, atol=1e-11).y
+
+    for bus, cleared_s, spread_deg in zip(buses, low, ours, strict=True):
+        faulted = y + np.diag((IEEE39.bus_numbers == bus) / 1e-4j)
+        during = swing(faulted, np.append(np.angle(internal), np.zeros(10)), (0.1, cleared_s))
+        after = swing(y, during[:, -1], (cleared_s, 3))
+        assert spread_deg == pytest.approx(np.degrees(np.ptp(after[:10], axis=0).max()), abs=0.2)
+
+
+def test_a_scenario_file_opens_several_branches_and_trips_generators(tmp_path):
+    text = (
+        "case,fault_bus,duration_s,trip_from,trip_to,trip2_from,trip2_to,trip_generator,line_name\n"
+    )
+    text += "a,6,0.083,6,7,,,,x\nb,6,0.083,6,7,5,6,,x\nc,2,0.05,,,,,30,x\nd,2,0.05,2,30,,,,x\n"
+    table = scenarios(tmp_path, text)
+    assert table["case"].to_list() == list("abcd") and table["stable"].to_list() == [1, 0, 1, 1]
+    events = pg.BusFault(2, 0.1, 0.15), pg.GeneratorTrip(30, 0.15)
+    expected = pg.simulate_run(IEEE39, pg.Scenario(events), 3).max_spread_deg
+    assert table["max_spread_deg"][2:].to_list() == pytest.approx([expected] * 2, abs=0.01)
+    assert_frame_equal(pg.simulate_stability(IEEE39, scenarios=table).collect(), table)
+
+
+def test_screening_sees_a_late_loss_of_synchronism(reference):
+    folder = reference / "public_grids/kundur_psid"
+    table = pg.screen(pg.load_case(folder / "case.raw", folder / "case.dyr"))
+    found = table.filter(from_bus=7, to_bus=8, fault_bus=7)["critical_clearing_s"]
+    assert found.to_list() == [0.168, 0.168]

@@ -1,5 +1,6 @@
 """The options that name a grid."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,6 +54,10 @@ def load_with_notes(
     contents = Contents.SIMULATION if writes_run else Contents.OTHER
     check_outputs(*outputs, inputs=[case, dyr], contents=contents)
     loaded = pg.load_case(case, dyr, typical=typical, approximate=approximate)
-    for note in loaded.notes:
-        say(f"note: {note}")
+    say_notes(loaded.notes)
     return loaded
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"note: {note}")

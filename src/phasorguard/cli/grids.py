@@ -18,6 +18,7 @@ from phasorguard.cli.cases import (
     LoadDamping,
     Typical,
     load_with_notes,
+    say_notes,
 )
 from phasorguard.cli.console import (
     Json,
@@ -34,6 +35,7 @@ from phasorguard.cli.recordings import Encoding
 from phasorguard.core.errors import InputError
 
 if TYPE_CHECKING:
+    from phasorguard.grid.case import Case
     from phasorguard.simulate.scenario import LoadModel
 
 Load = Annotated[float, Option(help="Multiplies loads and generation.")]
@@ -60,6 +62,18 @@ def _load_model(*options: str) -> "LoadModel":
     """One value stands for active and reactive power alike."""
     pairs = (_fields(text, "P[,Q]", float, float, optional=1) for text in options)
     return pg.LoadModel(*((pair[0], pair[-1]) for pair in pairs))
+
+
+def _say_adjustments(grid: "Case") -> None:
+    """Those at the file's own load, whose power flow a study of other loads does not need."""
+    from phasorguard.simulate.adjustments import adjustments
+    from phasorguard.simulate.operating_point import solve_start
+    from phasorguard.simulate.system import System
+
+    system = System(grid)
+    start = solve_start(system, pg.Scenario(), 1)
+    if start.flow.converged[0]:
+        say_notes(adjustments(system, start.points))
 
 
 def _check_names(table: Path | None, plot: Path | None) -> None:
@@ -133,10 +147,13 @@ def run(
     )
     grid = load_with_notes(case, dyr, typical, approximate, out, plot, writes_run=True)
     load_model = _load_model(constant_current, constant_power, load_damping)
-    simulation = pg.Simulation(grid, pg.Scenario(disturbances, load, reactive_limits), load_model)
-    result = simulation.run(seconds, rate)
-    for note in result.notes:
-        say(f"note: {note}")
+    scenario = pg.Scenario(disturbances, load, reactive_limits)
+    simulation = pg.Simulation(grid, scenario, seconds, rate, load_model)
+    for output in filter(None, (out, plot)):
+        output.parent.mkdir(parents=True, exist_ok=True)
+    say_notes(simulation.report.lines)
+    result = simulation.run()
+    say_notes(result.notes)
     show(repr(result))
     if out:
         write_table(result.to_frame(), out)
@@ -219,6 +236,7 @@ def stability(
     )
     check_output(out, scenarios)
     grid = load_with_notes(case, dyr, typical, approximate, out)
+    _say_adjustments(grid)
     with progress_bar("Simulating") as progress:
         table = pg.simulate_stability(
             grid,
@@ -313,6 +331,8 @@ def screen(
 
     _check_names(out, plot)
     grid = load_with_notes(case, dyr, typical, approximate, out, plot)
+    load_model = _load_model(constant_current, constant_power, load_damping)
+    at_rest = pg.Simulation(grid, pg.Scenario((), load, reactive_limits), load_model=load_model)
     with progress_bar("Screening") as progress:
         table = pg.screen(
             grid,
@@ -320,12 +340,13 @@ def screen(
             longest_s=longest,
             seconds=seconds,
             reactive_limits=reactive_limits,
-            load_model=_load_model(constant_current, constant_power, load_damping),
+            load_model=load_model,
             workers=workers,
             progress=progress,
         )
+    say_notes(at_rest.report.lines)
     if json:
-        show_json({"case": grid.name, "faults": table.to_dicts()})
+        show_json({"case": grid.name, "seconds": seconds, "faults": table.to_dicts()})
     else:
         shown = table.head(_SHOWN_ROWS) if out else table
         show_table(

@@ -1,30 +1,25 @@
 """Plots of simulations."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from phasorguard.report.figures import TRACE_COLOURS, styled
-
-if TYPE_CHECKING:
-    from phasorguard.simulate.trajectory import Trajectory
+from phasorguard.simulate.trajectory import Trajectory, island_angles
 
 MOST_LINES, MOST_BARS = 60, 40
 
 
 @styled
-def plot_trajectory(run: "Trajectory") -> Figure:
-    figure = Figure(figsize=(9, 7.5))
-    axes = figure.subplots(3, sharex=True)
-    relative = run.rotor_angle_deg - np.nanmean(
-        run.rotor_angle_deg[:, np.isfinite(run.rotor_angle_deg[-1])], axis=1, keepdims=True
-    )
+def plot_trajectory(run: Trajectory) -> Figure:
+    figure = Figure(figsize=(9, 9.5))
+    axes = figure.subplots(4, sharex=True)
+    relative = run.rotor_angle_deg - island_angles(run.rotor_angle_deg, run.island, run.island)
     panels = (
         ("Voltage (pu)", run.vm_pu, [f"bus {bus}" for bus in run.buses]),
-        ("Rotor angle from the mean (degrees)", relative, run.machines),
+        ("Rotor angle from the mean (°)", relative, run.machines),
         ("Rotor speed (Hz)", run.speed_pu * run.case.nominal_hz, run.machines),
+        ("Change of power (MW)", run.p_mw - run.p_mw[0], run.units),
     )
     for panel, (label, values, names) in zip(axes, panels, strict=True):
         moved = np.argsort(np.nanmin(values, axis=0) - np.nanmax(values, axis=0))[:MOST_LINES]

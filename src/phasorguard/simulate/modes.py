@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from phasorguard.simulate.engine.batch import Points
-from phasorguard.simulate.system import System, Tolerance
+from phasorguard.simulate.linearised import EXACT, NUDGE
+from phasorguard.simulate.system import System
 from phasorguard.simulate.timeline import build_batch
 
-_NUDGE = 1e-6
-_EXACT = Tolerance(1.0, 1.0, voltage_pu=1e-12)
-"""A tolerance at which the network's iteration leaves no trace in the differences."""
 LOWEST_SWING_HZ = 0.1
 
 
@@ -34,12 +32,12 @@ class Modes:
 
 def modes(system: System, points: Points) -> Modes:
     """Linearise about the first operating point by central differences."""
-    nudges = _NUDGE * np.eye(system.state_count)
-    workspace = system.workspace(_EXACT)
+    nudges = NUDGE * np.eye(system.state_count)
+    workspace = system.workspace(EXACT)
     workspace.load(build_batch(system, points, [()], np.zeros(1)))
     trials = points.state[0] + np.concatenate([nudges, -nudges])
     above, below = np.split(workspace.rates(trials), 2)
-    jacobian = (above - below).T / (2 * _NUDGE)
+    jacobian = (above - below).T / (2 * NUDGE)
     # Bypassed blocks leave states that never move, whose repeated zeros spoil the eigenvectors.
     moving = jacobian.any(axis=1)
     moving[: 2 * len(system.machines)] = True

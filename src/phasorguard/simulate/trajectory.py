@@ -15,8 +15,8 @@ METERED_VOLTAGE_PU = 0.7
 SAFE_FREQUENCY_SHARE, SETTLED_FREQUENCY_SHARE = 0.025, 0.01
 """The deviations, at any time and at the end, that the summary objects to."""
 SAFE_VOLTAGE_PU = (0.9, 1.1)
-"""The summary objects to a final voltage outside these that has also moved by this much."""
 _MOVED_PU = 0.02
+"""The summary objects to a final voltage outside the range that has also moved by this much."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +41,9 @@ class Trajectory:
     """The largest angle between two rotors in one island."""
     synchronous: np.ndarray
     """The positions of the machines among the units."""
-    notes: tuple[str, ...] = ()
-    """What the disturbances cut off."""
+    island: np.ndarray
+    """The number of each machine's island at the end."""
+    separation_notes: tuple[str, ...] = ()
 
     @property
     def buses(self) -> np.ndarray:
@@ -87,9 +88,23 @@ class Trajectory:
                 found.append(f"{count} bus{' ends' if count == 1 else 'es end'} {state}")
         return found
 
+    @property
+    def notes(self) -> list[str]:
+        """What the disturbances cut off, and when each island loses synchronism."""
+        notes = list(self.separation_notes)
+        for number in np.unique(self.island):
+            own = np.where(self.island == number, self.rotor_angle_deg, np.nan)
+            apart = np.fmax.reduce(own, axis=1) - np.fmin.reduce(own, axis=1) > UNSTABLE_SPREAD_DEG
+            if apart.any():
+                row = apart.argmax()
+                ends = self.synchronous[[np.nanargmax(own[row]), np.nanargmin(own[row])]]
+                ahead, behind = (self.case.generators[k] for k in ends)
+                notes.append(f"by {self.time_s[row]:.2f} s {ahead} is a turn ahead of {behind}")
+        return notes
+
     def __repr__(self) -> str:
         lost = self.max_spread_deg > UNSTABLE_SPREAD_DEG
-        but = f", but {' and '.join(self.concerns)}" if self.concerns and not lost else ""
+        but = f", but {', and '.join(self.concerns)}" if self.concerns and not lost else ""
         lowest_hz, highest_hz = self.frequency_range_hz
         lowest = np.where(self.vm_pu[-1] > 0, self.vm_pu[-1], np.inf).argmin()
         return (
@@ -110,10 +125,18 @@ class Trajectory:
             ("va", self.buses, self.va_deg),
             ("delta", self.machines, self.rotor_angle_deg),
             ("speed", self.machines, self.speed_pu),
-            ("f", self.buses, self.frequency_hz),
-            ("p", self.units, self.p_mw),
-            ("q", self.units, self.q_mvar),
+            ("hz", self.buses, self.frequency_hz),
+            ("pgen", self.units, self.p_mw),
+            ("qgen", self.units, self.q_mvar),
             ("efd", np.array(self.machines)[wound], self.field_voltage_pu[:, wound]),
         ):
             columns |= {f"{prefix}_{name}": v for name, v in zip(names, values.T, strict=True)}
         return pl.DataFrame(columns)
+
+
+def island_angles(rotor_angle: np.ndarray, island: np.ndarray, of: np.ndarray) -> np.ndarray:
+    """(samples, len(of)): the mean angle of the machines that run to the end in these islands."""
+    running = np.isfinite(rotor_angle[-1])
+    numbers, position = np.unique(of, return_inverse=True)
+    member = island[running, None] == numbers
+    return (rotor_angle[:, running] @ (member / np.maximum(member.sum(axis=0), 1)))[:, position]

@@ -14,6 +14,8 @@ from phasorguard.simulate.engine.schedule import LANE, Scratch
 from phasorguard.simulate.engine.solution import history_rows
 from phasorguard.simulate.engine.step import CONTROL, STAGES, Stepper
 
+_STIFF_PU = 2.0**-100
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -78,10 +80,26 @@ class Workspace:
         schedule.run(self.program, circuit, self.stepper, self.scratch, batch, results)
         return results
 
+    @property
+    def lost_solution(self) -> bool:
+        """Whether the last evaluation found no voltages for the units that need iterating."""
+        return bool(self.program.iterated and np.isnan(self.circuit.voltage).any())
+
     def load(self, batch: Batch) -> None:
         """Put the batch's first case in every lane, for `rates`."""
         self.circuit = self.circuit._replace(islands=batch.islands, slips=batch.slips)
         _load_everywhere(self.program, self.circuit, self.stepper, self.scratch, batch)
+
+    def hold_voltages(self, voltage: np.ndarray) -> None:
+        """Put a source too stiff for any unit to move at each bus. `voltage` has its two parts."""
+        lu = self.circuit.lu.reshape(-1, len(self.scratch.lanes))
+        lu[:] = 0
+        lu[2 * self.program.pattern.diagonal] = _STIFF_PU
+        self.circuit.injection[:] = np.repeat(voltage / _STIFF_PU, lu.shape[1])
+
+    def signals(self, rows: np.ndarray) -> np.ndarray:
+        """The first case's, as the last evaluation left them."""
+        return self.circuit.fixed[self.layout.fixed_at[rows]]
 
     def rates(self, states: np.ndarray) -> np.ndarray:
         """The rates at each of `states`, shape (trials, states)."""
