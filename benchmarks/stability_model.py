@@ -11,7 +11,7 @@ import numpy as np
 
 import phasorguard as pg
 from phasorguard.stability.damage import PAPER_LEVELS, damaged, value_range
-from phasorguard.stability.simulated import CONTINUOUS, PAPER, WIDE, Source, simulate_cases
+from phasorguard.stability.training.simulated import CONTINUOUS, PAPER, WIDE, Source, simulate_cases
 
 
 def test_sets(count, seed):
@@ -49,7 +49,7 @@ def main():
     model = pg.load_model(options.model)
     print("| Cases | Accuracy | Uncertain | Unstable called stable | Stable called unstable |")
     for name, cases in test_sets(options.cases, options.seed):
-        row(name, model.score(cases.x, cases.stable))
+        row(name, model.score(cases))
     seconds = []
     for k in range(min(2000, len(cases))):
         began = time.perf_counter()

@@ -15,7 +15,8 @@ from stability_model import row
 
 import phasorguard as pg
 from phasorguard.simulate.stability.faults import lines_of
-from phasorguard.stability.simulated import (
+from phasorguard.stability.table import joined
+from phasorguard.stability.training.simulated import (
     CALIBRATION_SHARE,
     PAPER,
     TEST_SHARE,
@@ -24,8 +25,7 @@ from phasorguard.stability.simulated import (
     simulate_cases,
     simulated_corpus,
 )
-from phasorguard.stability.table import joined
-from phasorguard.stability.train import train_on
+from phasorguard.stability.training.train_stability import train_on
 
 IEEE39 = pg.load_case("ieee39")
 
@@ -39,7 +39,7 @@ def paper():
     model = train_on(Corpus([training], [calibration], {}), seed=0)
     row(
         f"12,000 training cases, {time.process_time() - began:.0f} s",
-        model.score(test.x, test.stable),
+        model.score(test),
     )
 
 
@@ -89,7 +89,7 @@ def lines():
     )[:100_000]
     row(
         f"never faulted: {', '.join(str(IEEE39.branches[k]) for k in unseen)}",
-        model.score(test.x, test.stable),
+        model.score(test),
     )
 
 

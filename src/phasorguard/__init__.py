@@ -43,8 +43,8 @@ _HOMES = {
     "simulate.stability.screen": "screen",
     "stability.selector": "RoughSetSelector",
     "stability.table": "read_cases",
-    "stability.train": "train_stability",
-    "stability.tuning": "tune",
+    "stability.training.train_stability": "train_stability",
+    "stability.training.tuning": "tune",
     "papers.purification.reproduce": "reproduce_purification",
     "papers.stability.reproduce": "reproduce_stability",
 }

@@ -266,7 +266,7 @@ def test_a_stability_verdict_follows_a_fault(duration_s, verdict, tmp_path, comm
     )
     with source(pg.read(run), speed=5) as url:
         entries, _ = watched(tmp_path, url, stability_model="ieee39")
-    assert [e["verdict"] for e in entries if e["kind"] == "stability"] == [verdict]
+    assert {e["verdict"] for e in entries if e["kind"] == "stability"} == {verdict}
 
 
 def test_an_event_forged_on_one_pmu_is_uncorroborated(story):

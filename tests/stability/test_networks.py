@@ -5,7 +5,7 @@ import torch
 import phasorguard as pg
 from phasorguard.stability.calibration import Calibration
 from phasorguard.stability.damage import damaged
-from phasorguard.stability.learners import LEARNERS, fit_learner
+from phasorguard.stability.training.learners import LEARNERS, fit_learner
 from phasorguard.stability.transformer import EncoderBlock, sinusoidal_positions
 
 

@@ -28,6 +28,7 @@ from phasorguard.io.dataset import read_labels, write_dataset
 from phasorguard.io.formats import TableLike
 from phasorguard.models import load_model
 from phasorguard.stability.model import StabilityModel
+from phasorguard.stability.swing_model import SwingModel
 
 
 def audit(
@@ -65,6 +66,8 @@ def audit(
         is_windows = isinstance(source, str | os.PathLike) and Path(source).is_dir()
         if model is None or isinstance(model, str | os.PathLike):
             model = load_model(model or ("events" if is_windows else "ieee39"))
+        if isinstance(model, SwingModel):
+            raise InputError(f"{model.file.name} judges recordings, and the audit attacks tables")
         if is_windows == isinstance(model, StabilityModel):
             raise InputError(
                 "the data does not suit the model: an event model needs a .zarr data set, and a "

@@ -12,13 +12,14 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.workers import Progress
 from phasorguard.io.formats import TableLike
 from phasorguard.learn.scores import share
-from phasorguard.stability.calibration import VERDICTS
+from phasorguard.stability.assessment import STABLE, UNCERTAIN
+from phasorguard.stability.calibration import DEFAULT, GUARDED_TVES, STRICT
 from phasorguard.stability.model import StabilityModel
-from phasorguard.stability.phasor_error import GUARDED_TVE, PhasorError
+from phasorguard.stability.phasor_error import PhasorError
 from phasorguard.stability.table import read_cases
 
-TVES = (0.001, GUARDED_TVE, 0.03, 0.1)
-_STABLE, _UNCERTAIN = VERDICTS.index("stable"), VERDICTS.index("uncertain")
+GUARDED_TVE = GUARDED_TVES[DEFAULT]
+TVES = (0.001, GUARDED_TVE, GUARDED_TVES[STRICT], 0.1)
 
 
 def audit_stability(
@@ -40,21 +41,24 @@ def audit_stability(
     def both(sign: int, moved: Tensor) -> Tensor:
         """The smaller of the two margins to "stable", squashed because the first is far steeper."""
         logit, _, _, guarded = assessor(moved)
-        margins = [(logit - bounds["stable_above"]) / 10, guarded - bounds["guarded_above"]]
+        margins = [
+            (logit - bounds["stable_above"]) / 10,
+            guarded[:, DEFAULT] - bounds["guarded_above"],
+        ]
         return -sign * torch.stack(margins).asinh().neg().logsumexp(dim=0)
 
-    def second(sign: int, moved: Tensor) -> Tensor:
-        return sign * assessor.guarded(moved)
+    def second(level: int, sign: int, moved: Tensor) -> Tensor:
+        return sign * assessor.guarded(moved)[:, level]
 
     def verdicts(cases: np.ndarray) -> np.ndarray:
         """(2, cases): by default, and strict."""
         return np.stack([model.predict(cases, strict).verdict for strict in (False, True)])
 
     def attacked(rows: np.ndarray, tve: float, steps: int, sign: int = 1) -> np.ndarray:
-        """The verdicts after the better of two attacks, towards stable if `sign` is 1."""
+        """The verdicts after the best of three attacks, towards stable if `sign` is 1."""
         verdict = verdicts(x[rows])
-        for goal in (second, both):
-            if (left := np.flatnonzero((verdict != _UNCERTAIN + sign).any(axis=0))).size:
+        for goal in (partial(second, DEFAULT), partial(second, STRICT), both):
+            if (left := np.flatnonzero((verdict != UNCERTAIN + sign).any(axis=0))).size:
                 found = verdicts(error.worst(partial(goal, sign), x[rows[left]], tve, steps, seed))
                 verdict[:, left] = sign * np.maximum(sign * verdict[:, left], sign * found)
         return verdict
@@ -62,10 +66,10 @@ def audit_stability(
     def outcomes(unstable: np.ndarray, stable: np.ndarray) -> dict[str, Any]:
         return {
             name: {
-                "unstable_called_stable": share(unstable[k] == _STABLE),
-                "unstable_uncertain": share(unstable[k] == _UNCERTAIN),
-                "stable_uncertain": share(stable[k] == _UNCERTAIN),
-                "stable_called_unstable": share(stable[k] < _UNCERTAIN),
+                "unstable_called_stable": share(unstable[k] == STABLE),
+                "unstable_uncertain": share(unstable[k] == UNCERTAIN),
+                "stable_uncertain": share(stable[k] == UNCERTAIN),
+                "stable_called_unstable": share(stable[k] < UNCERTAIN),
             }
             for k, name in enumerate(("default", "strict"))
         }

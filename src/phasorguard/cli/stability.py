@@ -9,7 +9,7 @@ import phasorguard as pg
 from phasorguard.cli.cases import Approximate, Dyr, Typical, load_with_notes, names_a_grid
 from phasorguard.cli.console import Json, Seed, progress_bar, say, show, show_json, show_table
 from phasorguard.cli.events import Quick
-from phasorguard.cli.recordings import ChannelMap, Encoding
+from phasorguard.cli.recordings import ChannelMap, Encoding, Rate, Timezone
 from phasorguard.core.errors import InputError, require_extra
 from phasorguard.core.seeds import choose_seed
 
@@ -33,7 +33,7 @@ def train(
     out: Annotated[Path, Option(metavar="M.pgm")],
     table: Annotated[
         Path | None,
-        Argument(metavar="TABLE_OR_CASE", help="Labelled cases, or a grid."),
+        Argument(metavar="TABLE_OR_CASE", help="Labelled cases, a grid, or any-grid."),
     ] = None,
     label: Label = "stable",
     unstable: Unstable = "0",
@@ -64,7 +64,9 @@ def train(
     from phasorguard.io.outputs import check_outputs
 
     check_outputs(out, inputs=[table])
-    if case:
+    if "any-grid" in (case, str(table)):
+        source: Any = "any-grid"
+    elif case:
         source = load_with_notes(case, dyr, typical, approximate, out)
     else:
         source = _decoded(table, encoding)
@@ -90,7 +92,10 @@ def train(
             f"{scores['uncertain']} uncertain, {scores['unstable_called_stable']} of "
             f"{scores['unstable']:,} unstable called stable"
         )
-    if bound := model.card["calibration"]["clean"]["missed_instability"]:
+    if blend := model.card.get("blend"):
+        show("Weights in the logit: " + ", ".join(f"{name} {w:g}" for name, w in blend.items()))
+    groups = model.card["calibration"]
+    if bound := groups.get("clean", groups.get("recorded", {})).get("missed_instability"):
         show(
             f"On clean data like this, at most 1 unstable case in {1 / bound:,.0f} is expected to "
             "be called stable."
@@ -100,15 +105,23 @@ def train(
 def assess(
     source: Annotated[Path, Argument(metavar="TABLE_OR_RECORDING")],
     out: Annotated[Path | None, Option(metavar="F.csv", help="CSV or Parquet.")] = None,
-    model: Annotated[str, Option(help="A shipped model's name, or a .pgm file.")] = "ieee39",
+    model: Annotated[
+        str | None,
+        Option(
+            help="ieee39, any-grid or a .pgm file. By default, whichever shipped one suits.",
+            show_default=False,
+        ),
+    ] = None,
     strict: Annotated[
-        bool, Option("--strict", help="Stable only if no 1 % error could hide instability.")
+        bool, Option("--strict", help="Stable only if no 3 % error could hide instability.")
     ] = False,
     channel_map: ChannelMap = None,
     encoding: Encoding = "",
+    timezone: Timezone = "",
+    rate: Rate = None,
     json: Json = False,
 ) -> None:
-    """Say whether the grid will stay in synchronism: stable, unstable or uncertain."""
+    """Say whether the grid will stay in synchronism for 10 s: stable, unstable or uncertain."""
     from phasorguard.io.outputs import check_outputs
     from phasorguard.io.write_table import check_table_name, write_table
 
@@ -119,29 +132,42 @@ def assess(
             f"{source} is a grid: assess the output of 'simulate run' or 'simulate stability' on "
             "it, or rank its faults with 'screen'"
         )
-    table = pg.assess(
-        pg.read(source, channel_map=channel_map) if channel_map else _decoded(source, encoding),
-        model,
-        strict,
-    )
-    if json:
-        show_json({"model": model, "cases": table.to_dicts()})
-    else:
-        if not out or table.height <= _SHOWN_ROWS:
-            cells = [
-                ["" if v is None else f"{v:.4f}" if isinstance(v, float) else v for v in row]
-                for row in table.rows()
-            ]
-            show_table(table.columns, cells)
-        show(
-            ", ".join(
-                f"{(table['verdict'] == name).sum():,} {name}"
-                for name in ("stable", "unstable", "uncertain")
-            )
+    if channel_map or timezone or rate:
+        data = pg.read(
+            source, channel_map=channel_map, timezone=timezone, encoding=encoding, rate_hz=rate
         )
+    else:
+        data = _decoded(source, encoding)
+    table = pg.assess(data, model, strict)
+    if json:
+        used = table["model"].drop_nulls().to_list() if "model" in table else ["ieee39"]
+        show_json({"model": model or (*used, "any-grid")[0], "cases": table.to_dicts()})
+    else:
+        _show_verdicts(table, not out or table.height <= _SHOWN_ROWS)
     if out:
         write_table(table, out)
         say(f"Wrote {out}")
+
+
+def _show_verdicts(table: Any, every_row: bool) -> None:
+    p_horizon_s, horizon_s = table["p_horizon_s"].min(), table["horizon_s"].min()
+    if every_row:
+        shown = table.drop("p_horizon_s", "horizon_s")
+        digits = [4 if name == "p_stable" else 3 for name in shown.columns]
+        cells = [
+            [
+                "" if v is None else f"{v:.{places}f}" if isinstance(v, float) else v
+                for v, places in zip(row, digits, strict=True)
+            ]
+            for row in shown.rows()
+        ]
+        show_table(shown.columns, cells)
+    verdicts = ("stable", "unstable", "uncertain")
+    show(", ".join(f"{(table['verdict'] == name).sum():,} {name}" for name in verdicts))
+    if horizon_s is None:
+        show("Verdicts and p_stable reach as far ahead as the labels of the training table did.")
+    else:
+        show(f"Stable means for {horizon_s:g} s. p_stable is the chance over {p_horizon_s:g} s.")
 
 
 def reduce(

@@ -17,6 +17,8 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, atomic
 
 FORMAT, VERSION = "phasorguard-model", 1
+NEWEST_VERSION = 2
+"""A card that needs more than version 1 holds names its own version."""
 LARGEST_PART_BYTES = 1 << 30
 _PARTS = ("card.json", "graph.onnx", "weights.safetensors")
 
@@ -81,8 +83,10 @@ def open_model_file(source: PathLike, task: str | None = None) -> ModelFile:
         card = dict(json.loads(text))
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError) as error:
         raise InputError(f"{source} is not a whole model file ({error}): copy it again") from error
-    if (card.get("format"), card.get("version")) != (FORMAT, VERSION):
-        raise InputError(f"{source} is not {FORMAT} version {VERSION}: upgrade phasorguard")
+    if card.get("format") != FORMAT or card.get("version") not in (VERSION, NEWEST_VERSION):
+        raise InputError(
+            f"{source} is not {FORMAT} version {VERSION} or {NEWEST_VERSION}: upgrade phasorguard"
+        )
     if task not in (None, card.get("task")):
         raise InputError(f"{source} is a model for {card.get('task')}: give one for {task}")
     return ModelFile(str(source), card, graph, weights)

@@ -22,7 +22,7 @@ from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.page import serving
 from phasorguard.live.station import Station
 from phasorguard.live.view import LOST_AFTER_S, View
-from phasorguard.stability.model import StabilityModel
+from phasorguard.models import AnyStabilityModel, load_stability_model
 
 MOST_SOURCES, FIRST_DATA_S = 256, 10
 _QUEUED_BLOCKS = 256
@@ -31,7 +31,7 @@ _QUEUED_BLOCKS = 256
 def monitor(
     *sources: str,
     model: EventModel | PathLike = "events",
-    stability_model: StabilityModel | PathLike | None = None,
+    stability_model: AnyStabilityModel | PathLike | None = None,
     log: PathLike = "phasorguard-log",
     page: tuple[str, int | None] | None = ("127.0.0.1", None),
     channel_map: PathLike | None = None,
@@ -58,7 +58,7 @@ def monitor(
         raise InputError(
             f"give 1 to {MOST_SOURCES} sources, a wait of 0 to 4 s, and decisions a second above 0"
         )
-    stability = StabilityModel.of(stability_model) if stability_model else None
+    stability = load_stability_model(stability_model) if stability_model else None
     model, seed, counts = event_model(model), choose_seed(seed), Counter[str]()
     blocks: Queue[tuple[int, Block, float]] = Queue(_QUEUED_BLOCKS)
     done = Event()

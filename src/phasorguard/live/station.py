@@ -18,9 +18,9 @@ from phasorguard.events.model import EventModel
 from phasorguard.live.faults import FaultWatcher
 from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.watcher import Alarm, Update, Watcher
+from phasorguard.models import AnyStabilityModel
 from phasorguard.prepare.stretches import as_recording
 from phasorguard.prepare.usable import check_rate
-from phasorguard.stability.model import StabilityModel
 
 HEALTH_S, POOR, RECOVERED = 10, 0.5, 0.9
 """A PMU is poor once it fills under half of the last 10 s, and until it fills nine tenths."""
@@ -30,7 +30,7 @@ class Station:
     def __init__(
         self,
         model: EventModel,
-        stability: StabilityModel | None,
+        stability: AnyStabilityModel | None,
         journal: Journal,
         seed: int,
         decisions_per_s: float | None,

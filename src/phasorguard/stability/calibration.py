@@ -1,6 +1,7 @@
 """Calibrated probabilities, and conformal thresholds for the three verdicts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,11 @@ QUALITIES = ("clean", "damaged", "foreign")
 """What the network takes its input to be. Foreign input is unlike anything it was trained on."""
 GROUPS = ("clean", "damaged", "recorded")
 """Each is calibrated apart, so that the bounds hold within each."""
-VERDICTS = ("unstable", "uncertain", "stable")
+PROBABILITY_HORIZON_S, HORIZON_S = 3.0, 10.0
+"""How long the grid must hold: for `p_stable`, as in the paper, and for the verdict "stable"."""
+GUARDED_TVES = (0.0, 0.01, 0.03)
+"""The second opinion answers for each total vector error: none, the default, and the strict one."""
+EXACT, DEFAULT, STRICT = range(len(GUARDED_TVES))
 MISSED_INSTABILITY, FALSE_ALARMS = 5e-5, 1e-3
 
 
@@ -26,11 +31,15 @@ class Calibration:
     cases: int = 0
     guarded_above: float = -1e30
     """What the second opinion must also exceed for "stable"."""
-    guarded_below: float = -1e30
-    """Under this it overrules the first."""
     strictly_above: float = -1e30
-    """In place of `guarded_above`, this bounds missed instability under attack."""
+    """What the strict second opinion must exceed besides."""
     missed_under_attack: float = 1.0
+
+    @classmethod
+    def of(cls, stored: dict[str, float]) -> "Calibration":
+        """From a card. Version 1 holds a threshold more, which nothing uses."""
+        own: dict[str, Any] = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
+        return cls(**own)
 
     @classmethod
     def fit(cls, logit: np.ndarray, stable: np.ndarray) -> "Calibration":

@@ -71,6 +71,13 @@ class Encoding(nn.Module):
         # A little of the plain value remains, so that one far outside the training range shows.
         return (3 * rank - 1.5 + 0.2 * compressed) * present, present, anchor
 
+    def nudged(
+        self, z: Tensor, present: Tensor, anchor: Tensor, change: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Roughly the values and the angles' centres after a small change in the measurements."""
+        turned = (change * present) @ self.member.T / (present @ self.member.T).clamp(min=1)
+        return z + (change - turned @ self.member) * (present / self.spread), anchor + turned
+
     def moves(self, anchor: Tensor) -> Tensor:
         turned = torch.deg2rad(anchor[:, 1:] - anchor[:, :1])
         return 2 * torch.cat([turned.sin(), turned.cos() - 1], dim=1)

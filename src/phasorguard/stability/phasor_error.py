@@ -9,7 +9,6 @@ from torch import Tensor
 from phasorguard.attacks.run import attack
 from phasorguard.stability.columns import is_part, only_in_recordings, parse
 
-GUARDED_TVE = 0.01
 _FRAME_RATE_HZ = 30
 
 
@@ -41,7 +40,10 @@ class PhasorError:
     def along(self, slope: Tensor) -> Tensor:
         return slope * (self._squared_length(slope) + 1e-30).rsqrt()
 
-    def moved(self, x: Tensor, change: Tensor, tve: float) -> Tensor:
+    def moved(self, x: Tensor, change: Tensor, tve: float | Tensor) -> Tensor:
+        return x + self.offset(x, change, tve)
+
+    def offset(self, x: Tensor, change: Tensor, tve: float | Tensor) -> Tensor:
         """`change` has x's shape, and lies in the unit disc for each phasor."""
         magnitude, angle, rate, recorded = (
             part.to(x.device) for part in (self.magnitude, self.angle, self.rate, self.recorded)
@@ -49,7 +51,7 @@ class PhasorError:
         # From a recording, a magnitude is the ratio of two phasors and a rate their difference.
         phasors = 1 + x[:, recorded].isfinite().any(dim=1, keepdim=True)
         unit = magnitude * phasors * x.nan_to_num() + (180 * angle + _FRAME_RATE_HZ * rate) / np.pi
-        return torch.addcmul(x, change, unit, value=tve)
+        return change * (tve * unit)
 
     def worst(
         self, goal: Callable[[Tensor], Tensor], x: np.ndarray, tve: float, steps: int, seed: int

@@ -1,5 +1,6 @@
 """Labelled cases, from our stability tables or from anyone's."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from phasorguard.stability.damage import value_range
 
 FEWEST_PER_CLASS = 25
 MOST_FEATURES = 15_000
-_ROW_NAMES = ("", "case", "id", "index", "row", "unnamed: 0")
+_ARRAYS = ("x", "stable", "margin", "holds")
+_ROW_NAMES = ("", "case", "id", "index", "row", "unnamed:_0")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,8 @@ class Cases:
     stable: np.ndarray
     margin: np.ndarray
     """From -1 to 1, positive where stable; NaN where unknown. A target, never an input."""
+    holds: np.ndarray
+    """Whether it is still stable at the verdict's horizon. A table has one label for both."""
 
     def __repr__(self) -> str:
         return f"Cases({len(self):,} by {len(self.columns)} columns, {self.stable.sum():,} stable)"
@@ -38,7 +42,7 @@ class Cases:
         return len(self.x)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Cases":
-        return Cases(self.columns, self.x[rows], self.stable[rows], self.margin[rows])
+        return Cases(self.columns, *(getattr(self, name)[rows] for name in _ARRAYS))
 
     @property
     def filled(self) -> np.ndarray:
@@ -71,9 +75,14 @@ class Cases:
         return [self[order[np.isin(order, np.concatenate(part))]] for part in parts]
 
 
+def plain(name: str) -> str:
+    """A column's name in lower case, with underscores for spaces and hyphens."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
 def positions(table: Table) -> dict[str, int]:
-    """Each column's position, by its name in lower case."""
-    names = [name.strip().lower() for name in table.names]
+    """Each column's position, by its plain name."""
+    names = [plain(name) for name in table.names]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{table.source} has two columns named {repeated[0]!r}: rename one")
     return {name: k for k, name in enumerate(names)}
@@ -93,7 +102,7 @@ def read_cases(source: TableLike, label: str = "stable", unstable: str | float =
     inputs."""
     table = read_table(source)
     where = positions(table)
-    if (label_at := where.pop(label.strip().lower(), None)) is None:
+    if (label_at := where.pop(plain(label), None)) is None:
         raise InputError(
             f"{table.source} has no column {label!r}: name the label's column with --label (its "
             f"last is {table.names[-1]!r})"
@@ -131,7 +140,7 @@ def read_cases(source: TableLike, label: str = "stable", unstable: str | float =
         raise InputError(
             f"{table.source}: no angle is over 6.3, so they seem to be radians; give degrees"
         )
-    return Cases(columns, x, stable, margin)[classes.is_not_null().to_numpy()].keeping(
+    return Cases(columns, x, stable, margin, stable)[classes.is_not_null().to_numpy()].keeping(
         np.isfinite(x).any(axis=0)
     )
 
@@ -166,8 +175,5 @@ def check_units(
 
 
 def joined(parts: list[Cases]) -> Cases:
-    arrays = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("x", "stable", "margin")
-    )
+    arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS)
     return Cases(parts[0].columns, *arrays)

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+_FEW_TOKENS = 4
+"""Up to this many, broadcasting beats batched matrix products."""
+
 
 def sinusoidal_positions(tokens: int, width: int) -> Tensor:
     """Eqs. 10 and 11."""
@@ -19,7 +22,7 @@ NORMALISATIONS = {"layer": nn.LayerNorm, "batch": _BatchNorm, "none": nn.Identit
 
 
 class SelfAttention(nn.Module):
-    """Eqs. 12 to 17. With so few tokens, broadcasting beats batched matrix products."""
+    """Eqs. 12 to 17."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -31,6 +34,11 @@ class SelfAttention(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.project(tokens).unflatten(-1, (3, self.heads, -1)).unbind(2)
+        if tokens.shape[1] > _FEW_TOKENS:
+            # PyTorch's fused attention is several times slower to train on a processor.
+            scores = query.transpose(1, 2) @ key.permute(0, 2, 3, 1) * key.shape[-1] ** -0.5
+            mixed = scores.softmax(dim=-1) @ value.transpose(1, 2)
+            return self.out(mixed.transpose(1, 2).flatten(2))
         scores = (query[:, :, None] * key[:, None]).sum(dim=-1, keepdim=True) * key.shape[
             -1
         ] ** -0.5

@@ -1,6 +1,6 @@
 """Stability verdicts for a table of cases, or for the faults in a recording."""
 
-from dataclasses import replace
+from dataclasses import astuple, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,48 +15,79 @@ from phasorguard.io.formats import FRAME_DUMP, TableLike, read_table
 from phasorguard.io.read import read
 from phasorguard.io.table import Table
 from phasorguard.io.times import is_time_name
-from phasorguard.stability.calibration import VERDICTS
+from phasorguard.models import AnyStabilityModel, load_stability_model
+from phasorguard.stability.assessment import REASONS, VERDICTS
+from phasorguard.stability.clearing import LEAST_DIP
 from phasorguard.stability.columns import buses_of, parse
-from phasorguard.stability.model import REASONS, StabilityModel
-from phasorguard.stability.table import check_units, measurements, positions
-from phasorguard.verdicts.fault_inputs import faults_in
+from phasorguard.stability.model import StabilityModel
+from phasorguard.stability.table import check_units, measurements, plain, positions
+from phasorguard.verdicts.fault_case import SLOWEST_HZ
+from phasorguard.verdicts.fault_watcher import FaultWatcher
+from phasorguard.verdicts.record import FaultVerdict
 
 _CASES_AT_ONCE = 16_384
 
 
 def assess(
-    source: TableLike | Recording, model: StabilityModel | PathLike = "ieee39", strict: bool = False
+    source: TableLike | Recording,
+    model: AnyStabilityModel | PathLike | None = None,
+    strict: bool = False,
 ) -> pl.DataFrame:
-    """A row for each case or fault, in order: `p_stable`, `verdict`, and the `reason` if
-    uncertain."""
-    model = StabilityModel.of(model)
+    """A row for each case or fault, in order: `p_stable`, `verdict`, the `reason` if uncertain,
+    and the horizons. docs/stability.md lists the columns.
+
+    By default a table goes to `ieee39`, and a recording to `any-grid` unless it is of that grid.
+    """
     if isinstance(source, str | Path) and (
         Path(source).is_dir() or str(source).endswith(FRAME_DUMP)
     ):
         source = read(source)
     if not isinstance(source, Recording):
-        table = read_table(source)
-        if set(model.columns) & set(positions(table)) or not any(map(is_time_name, table.names)):
-            return _table_verdicts(table, model, strict)
+        table, chosen = read_table(source), load_stability_model(model or "ieee39")
+        names = positions(table)
+        own = isinstance(chosen, StabilityModel) and set(map(plain, chosen.columns)) & set(names)
+        if own or any(map(parse, names)) or not any(map(is_time_name, table.names)):
+            if not isinstance(chosen, StabilityModel):
+                raise InputError(
+                    f"{chosen.file.name} assesses recordings, and {table.source} is a table of "
+                    "cases: train a model for its grid with 'phasorguard train stability'"
+                )
+            return _table_verdicts(table, chosen, strict)
         source = assemble(channels_in(table))
-    if model.in_tables.all():
+    return _fault_verdicts(source, FaultWatcher(model, strict))
+
+
+def _fault_verdicts(recording: Recording, watcher: FaultWatcher) -> pl.DataFrame:
+    latest = {one.fault: one for one in (*watcher.feed(recording), *watcher.finish())}
+    if recording.rate_hz < SLOWEST_HZ and all(one.slip_s is None for one in latest.values()):
         raise InputError(
-            f"{model.file.name} was trained on a table and assesses only tables: for recordings, "
-            "train it with 'phasorguard train stability --case CASE'"
+            f"{recording.source}: assessment needs voltage magnitudes and angles at {SLOWEST_HZ} "
+            "frames/s or more"
         )
-    return _verdicts(model, strict, *faults_in(source, buses_of(model.columns)))
-
-
-def _verdicts(
-    model: StabilityModel, strict: bool, x: np.ndarray, identity: dict[str, pl.Series]
-) -> pl.DataFrame:
-    found = model.predict(x, strict)
-    results = {
-        "p_stable": pl.Series(found.p_stable, nan_to_null=True),
-        "verdict": pl.Series(VERDICTS).gather(found.verdict),
-        "reason": pl.Series(REASONS, dtype=pl.String).gather(found.reason),
+    if not latest:
+        raise InputError(
+            f"{recording.source} shows no fault to assess: no voltage dips at once by "
+            f"{LEAST_DIP:.0%}, and no pole slips. 'phasorguard analyze' finds smaller events"
+        )
+    schema = {
+        field.name: pl.String if field.name in ("verdict", "reason", "model") else pl.Float64
+        for field in fields(FaultVerdict)[1:]
     }
-    return pl.DataFrame(identity | results)
+    return pl.DataFrame([astuple(one)[1:] for one in latest.values()], schema, orient="row")
+
+
+def _verdicts(model: StabilityModel, strict: bool, x: np.ndarray) -> pl.DataFrame:
+    found = model.predict(x, strict)
+    return pl.DataFrame(
+        {
+            "p_stable": pl.Series(found.p_stable, nan_to_null=True),
+            "verdict": pl.Series(VERDICTS).gather(found.verdict),
+            "reason": pl.Series(REASONS, dtype=pl.String).gather(found.reason),
+        }
+    ).with_columns(
+        p_horizon_s=pl.lit(model.probability_horizon_s, pl.Float64),
+        horizon_s=pl.lit(model.horizon_s, pl.Float64),
+    )
 
 
 def _table_verdicts(table: Table, model: StabilityModel, strict: bool) -> pl.DataFrame:
@@ -69,7 +100,7 @@ def _table_verdicts(table: Table, model: StabilityModel, strict: bool) -> pl.Dat
         x[:, model.in_tables] = measurements(some, columns)
         if not first and parse(model.columns[0]):
             check_units(table.source, model.columns, x, model.card["typical"])
-        parts.append(_verdicts(model, strict, x, {}))
+        parts.append(_verdicts(model, strict, x))
     verdicts = pl.concat(parts)
     if "case" in where:
         verdicts.insert_column(0, table.identifiers(where["case"]).alias("case"))
@@ -77,7 +108,7 @@ def _table_verdicts(table: Table, model: StabilityModel, strict: bool) -> pl.Dat
 
 
 def _input_columns(table: Table, where: dict[str, int], model: StabilityModel) -> list[int]:
-    wanted = np.array(model.columns)[model.in_tables].tolist()
+    wanted = [plain(name) for name in np.array(model.columns)[model.in_tables]]
     known, given = buses_of(wanted), buses_of(list(where))
     if not model.in_tables.all() and (foreign := sorted(set(given) - set(known))):
         raise InputError(

@@ -16,10 +16,10 @@ from phasorguard.learn.scores import confusion_matrix, f1_scores
 from phasorguard.simulate.stability.dataset import simulate_stability
 from phasorguard.stability.columns import is_part, parse
 from phasorguard.stability.damage import PAPER_LEVELS, damaged, value_range
-from phasorguard.stability.learners import EPOCHS, LEARNERS, Fitted, fit_learner
 from phasorguard.stability.selector import RoughSetSelector
 from phasorguard.stability.table import Cases, read_cases
-from phasorguard.stability.tuning import tune
+from phasorguard.stability.training.learners import EPOCHS, LEARNERS, Fitted, fit_learner
+from phasorguard.stability.training.tuning import tune
 
 DATA_SETS = ("DATA_A", "DATA_B", "DATA_C")
 NORMALISATIONS = ("none", "batch", "layer")

@@ -16,7 +16,7 @@ from phasorguard.papers.stability.experiment import (
     selection_run,
 )
 from phasorguard.stability.damage import PAPER_LEVELS
-from phasorguard.stability.learners import LEARNERS
+from phasorguard.stability.training.learners import LEARNERS
 
 Cell = dict[str, Any]
 _LEVELS = [f"noise {noise:g}, {share:.0%} replaced" for noise, share in PAPER_LEVELS]

@@ -1,30 +1,38 @@
 """Simulates the cases that a stability model of a grid learns from."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from phasorguard.core.errors import InputError
+from phasorguard.core.resume import kept_arrays
 from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.grid.case import Case
-from phasorguard.simulate.pmu import smoothed
 from phasorguard.simulate.stability.faults import START_S, scenario_of
 from phasorguard.simulate.stability.protocol import Protocol
 from phasorguard.simulate.stability.solver import FaultSolver, Outcomes
+from phasorguard.stability.calibration import HORIZON_S, PROBABILITY_HORIZON_S
+from phasorguard.stability.clearing import FIRST_LOOK_S
 from phasorguard.stability.columns import recording_columns
-from phasorguard.stability.frames import LATEST_FRAME_S, fault_inputs
+from phasorguard.stability.recorded_inputs import recorded_inputs
 from phasorguard.stability.table import Cases, joined
+from phasorguard.stability.training.pmu_frames import TICK_HZ, reported, timed
 
 PAPER = Protocol()
 CONTINUOUS = Protocol(continuous=True)
 WIDE = Protocol((0.65, 1.45), (0.04, 0.55), True, 0.0, bus_faults=0.45, trips=0.65, outages=0.2)
-_BISECTIONS = 7
+VARIED = replace(
+    WIDE, load=(0.65, 1.3), load_spread=0.1, dispatch_spread=0.3, inertia_spread=0.2, units_off=0.15
+)
+EVERYDAY = replace(VARIED, load=(0.7, 1.15), duration_s=(0.04, 0.3))
+"""Faults as protection clears them. Far more of the unstable ones lie near the limit."""
+EXTREME = replace(VARIED, dispatch_spread=0.4, inertia_spread=0.4, fault_x_pu=(1e-4, 0.03))
+_BISECTIONS = 6
 _MARGIN_S = 0.05
 """The distance from the critical clearing time at which the margin is about three quarters."""
-_TICK_HZ = 120
-_FILTER_TAPS = {1: 0.3, 3: 0.35, 7: 0.25, 11: 0.1}
-"""From none, through the two cycles of a protection-class PMU, to 100 ms."""
 CALIBRATION_SHARE, TEST_SHARE = 0.12, 0.15
 
 
@@ -37,13 +45,16 @@ class Source:
 
 
 SOURCES = (
-    Source(PAPER, 0.30),
-    Source(CONTINUOUS, 0.22, near_boundary=True),
-    Source(WIDE, 0.08),
-    Source(WIDE, 0.17, near_boundary=True),
-    Source(replace(WIDE, load_spread=0.1, fault_x_pu=(1e-4, 0.03)), 0.05),
-    Source(WIDE, 0.08, recorded=True),
-    Source(WIDE, 0.10, near_boundary=True, recorded=True),
+    Source(PAPER, 0.26),
+    Source(CONTINUOUS, 0.12, near_boundary=True),
+    Source(WIDE, 0.06, near_boundary=True),
+    Source(VARIED, 0.17, near_boundary=True),
+    Source(EVERYDAY, 0.14),
+    Source(EXTREME, 0.05),
+    Source(EVERYDAY, 0.07, recorded=True),
+    Source(WIDE, 0.03, near_boundary=True, recorded=True),
+    Source(VARIED, 0.07, near_boundary=True, recorded=True),
+    Source(EXTREME, 0.03, recorded=True),
 )
 
 
@@ -56,7 +67,7 @@ def simulate_cases(
     progress: Progress = no_progress,
 ) -> Cases:
     """About `count` cases, less those that fail and those on the branches `without`."""
-    solver = FaultSolver(case)
+    solver, longer = FaultSolver(case, PROBABILITY_HORIZON_S), FaultSolver(case, HORIZON_S)
     each = _BISECTIONS if source.near_boundary else 1
     size = min(solver.chunk_size // (4 if source.recorded else 1), -(-count // each))
     columns = recording_columns(case.bus_numbers[case.external])
@@ -64,9 +75,9 @@ def simulate_cases(
     def chunk(first: int) -> Cases:
         rng = np.random.default_rng([*seed, first])
         faults = source.protocol.draw(solver.system.branches, first, size, rng)
-        for prefix in ("fault", "trip") if without else ():
-            named = (faults[f"{prefix}_{part}"].to_numpy() for part in ("from", "to", "circuit"))
-            faults = faults.filter(~np.isin(solver.system.branches.find(*named), without))
+        for role in ("fault", "trip") if without else ():
+            ends = (faults[f"{role}_{part}"].to_numpy() for part in ("from", "to", "circuit"))
+            faults = faults.filter(~np.isin(solver.system.branches.find(*ends), without))
         runs = (
             _bisect(solver, faults, source.protocol, rng)
             if source.near_boundary
@@ -75,16 +86,15 @@ def simulate_cases(
         parts = []
         for tried, outcomes, margin in runs:
             x = (
-                _recorded(solver, tried, rng)
+                _recorded(case, tried, rng)
                 if source.recorded
                 else _snapshots(outcomes, case, len(columns))
             )
-            margins = np.full(len(x), margin, np.float32)
-            parts.append(
-                Cases(columns, x, outcomes.stable, margins)[
-                    (outcomes.failure == 0) & np.isfinite(x).any(axis=1)
-                ]
-            )
+            margins, holds = np.full(len(x), margin, np.float32), outcomes.stable
+            if holds.any():
+                holds[outcomes.stable] = longer.solve(scenario_of(tried.filter(holds))).stable
+            cases = Cases(columns, x, outcomes.stable, margins, holds)
+            parts.append(cases[(outcomes.failure == 0) & np.isfinite(x).any(axis=1)])
         return joined(parts)
 
     firsts, parts = range(0, -(-count // each), size), []
@@ -111,10 +121,10 @@ def _bisect(
             np.where(outcomes.stable, duration_s, low),
             np.where(outcomes.stable, high, duration_s),
         )
-        tries.append((tried, outcomes, duration_s))
+        tries.append((tried, outcomes))
     return [
-        (tried, outcomes, np.tanh(((low + high) / 2 - duration_s) / _MARGIN_S))
-        for tried, outcomes, duration_s in tries
+        (tried, outcomes, np.tanh(((low + high) / 2 - tried["duration_s"].to_numpy()) / _MARGIN_S))
+        for tried, outcomes in tries
     ]
 
 
@@ -124,26 +134,17 @@ def _snapshots(outcomes: Outcomes, case: Case, width: int) -> np.ndarray:
     return np.pad(x, [(0, 0), (0, width - x.shape[1])], constant_values=np.nan)
 
 
-def _recorded(solver: FaultSolver, faults: pl.DataFrame, rng: np.random.Generator) -> np.ndarray:
+def _recorded(case: Case, faults: pl.DataFrame, rng: np.random.Generator) -> np.ndarray:
     """The inputs that PMUs would give: filtered, noisy, and at a random phase to the fault."""
     start_s = START_S + rng.uniform(0, 1 / 24, len(faults))
     scenario = scenario_of(faults.with_columns(fault_start_s=start_s))
-    end_s = (start_s + faults["duration_s"].to_numpy()).max() + LATEST_FRAME_S + 0.12
-    voltage = solver.solve(scenario, np.arange(int(end_s * _TICK_HZ)) / _TICK_HZ).waveform[
-        ..., solver.case.external
-    ]
+    end_s = (start_s + faults["duration_s"].to_numpy()).max() + FIRST_LOOK_S + 0.12
+    ticks_s = np.arange(int(end_s * TICK_HZ)) / TICK_HZ
+    voltage = FaultSolver(case, end_s).solve(scenario, ticks_s).waveform[..., case.external]
     inputs = []
     for part in np.array_split(voltage, min(len(voltage), 16)):
-        taps, ticks_per_frame = (
-            rng.choice(list(_FILTER_TAPS), p=list(_FILTER_TAPS.values())),
-            rng.choice([4, 4, 4, 2, 5]),
-        )
-        frames = smoothed(part, taps, axis=1)[:, ::ticks_per_frame]
-        noise = rng.standard_normal((*frames.shape, 2), np.float32).view(np.complex64)[..., 0]
-        frames = frames + noise * np.float32(10 ** rng.uniform(-5.5, -3))
-        inputs.append(
-            fault_inputs(np.abs(frames), np.angle(frames, deg=True), _TICK_HZ / ticks_per_frame)[0]
-        )
+        relative, angle_deg, rate_hz = reported(part, rng)
+        inputs.append(recorded_inputs(relative, angle_deg, timed(relative, rate_hz), rate_hz))
     return np.concatenate(inputs)
 
 
@@ -154,6 +155,9 @@ class Corpus:
     training: list[Cases]
     calibration: list[Cases]
     test: dict[str, Cases]
+    grid: Case | None = None
+    """The one that they were simulated on, unless they are a table's."""
+    unseen_lines: tuple[int, ...] = ()
 
 
 def simulated_corpus(
@@ -162,32 +166,32 @@ def simulated_corpus(
     seed: int,
     without: tuple[int, ...] = (),
     progress: Progress = no_progress,
+    folder: Path | None = None,
 ) -> Corpus:
-    """Calibration and test cases are drawn as faults fall, with no extra ones near the boundary."""
+    """Calibration and test cases are drawn as faults fall, with no extra ones near the boundary.
+
+    Each finished set is kept in `folder`.
+    """
+
+    def cases(use: int, k: int, share: float) -> Cases:
+        source = replace(SOURCES[k], near_boundary=False) if use else SOURCES[k]
+
+        def simulate() -> dict[str, Any]:
+            wanted = round(share * count * source.share)
+            return vars(simulate_cases(case, source, wanted, (seed, use, k), without))
+
+        made = kept_arrays(folder / f"cases {use} {k}", simulate) if folder else simulate()
+        return Cases(**made | {"columns": list(map(str, made["columns"]))})
+
     training, calibration = [], []
     test: dict[str, list[Cases]] = {}
     for k, source in enumerate(SOURCES):
-        training.append(
-            simulate_cases(case, source, round(count * source.share), (seed, 0, k), without)
-        )
-        natural = replace(source, near_boundary=False)
-        calibration.append(
-            simulate_cases(
-                case,
-                natural,
-                round(CALIBRATION_SHARE * count * source.share),
-                (seed, 1, k),
-                without,
-            )
-        )
-        test.setdefault("recordings" if source.recorded else "snapshots", []).append(
-            simulate_cases(case, natural, round(0.03 * count * source.share), (seed, 2, k), without)
-        )
+        training.append(cases(0, k, 1))
+        calibration.append(cases(1, k, CALIBRATION_SHARE))
+        kind = "recordings" if source.recorded else "snapshots"
+        test.setdefault(kind, []).append(cases(2, k, 0.02))
         progress(k + 1, len(SOURCES))
-    if (
-        not 0.005 < training[0].stable.mean() < 0.995
-        and not 0.005 < training[2].stable.mean() < 0.995
-    ):
+    if not any(0.005 * len(part) < part.stable.sum() < 0.995 * len(part) for part in training):
         raise InputError(
             f"{case.name}: nearly every fault of 0.04 to 0.55 s has one outcome, so there is "
             "nothing to learn"
@@ -196,4 +200,6 @@ def simulated_corpus(
         [part for part in training if len(part)],
         calibration,
         {name: joined(parts) for name, parts in test.items()},
+        case,
+        without,
     )

@@ -13,8 +13,8 @@ from optuna.trial import TrialState
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.workers import Progress, no_progress
-from phasorguard.stability.learners import EPOCHS, LEARNERS, fit_learner, suggest
 from phasorguard.stability.table import Cases
+from phasorguard.stability.training.learners import EPOCHS, LEARNERS, fit_learner, suggest
 
 _RANDOM_TRIALS = 5
 

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, smooth_l1_loss
 
 from phasorguard.stability.assessor import Assessor
-from phasorguard.stability.corruption import CLEAN, DAMAGED, FOREIGN, Corruption
 from phasorguard.stability.damage import value_range
 from phasorguard.stability.table import Cases, joined
+from phasorguard.stability.training.corruption import CLEAN, DAMAGED, FOREIGN, Corruption
+from phasorguard.stability.training.precision import full_precision
 
 LARGE = 50_000
 """From this many cases, one large network does better than several small ones."""
@@ -54,8 +55,9 @@ class AssessorLoss:
                 np.concatenate(qualities),
             )
         )
-        z, present, anchor = encoding(x)
-        true_z, exists, _ = encoding(true_x, anchor)
+        with full_precision():
+            z, present, anchor = encoding(x)
+            true_z, exists, _ = encoding(true_x, anchor)
         output = member(z, present, encoding.moves(anchor))
         real = quality != FOREIGN
         verdict = binary_cross_entropy_with_logits(output.logit, stable.float(), reduction="none")

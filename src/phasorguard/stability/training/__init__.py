@@ -1,0 +1,1 @@
+"""Simulates cases for stability models, and trains and calibrates them."""
