@@ -156,8 +156,8 @@ def plot(comparisons):
         )
         axes.plot(found.time_s, ours[:, worst], color="#0f172a", label="phasorguard")
         axes.set(
-            title=title,
-            ylabel="Rotor angle (degrees)" if unit == "degrees" else "Voltage (pu)",
+            title=title.replace("inverter, ", ""),
+            ylabel="Angle (degrees)" if unit == "degrees" else "Per unit",
             xlabel="s",
         )
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -167,13 +167,14 @@ def plot(comparisons):
 
 
 def main():
+    import validation_inverters  # It imports this module.
+
     data = Path(os.environ["PHASORGUARD_REFERENCE_DATA"])
     comparisons = {f"ANDES: {name}": against_andes(data, name) for name in ANDES}
-    comparisons["ANDES: wecc179, published models"] = against_andes(
-        data, "wecc179_fault", published=True
-    )
+    comparisons["ANDES: wecc179, defaults"] = against_andes(data, "wecc179_fault", published=True)
     comparisons |= {f"PSS/E: {name}": against_psse(data, name) for name in PSSE}
     comparisons["PSS/E: PSS2A"] = pss2a_against_psse(data)
+    comparisons |= validation_inverters.comparisons(data)
     comparisons |= {f"OpenIPSL: {name}": against_openipsl(data, name) for name in OPENIPSL}
     for name, found in comparisons.items():
         print(f"| {name} | {found.error('pu'):.5f} | {found.error('degrees'):.3f} |")
