@@ -14,19 +14,19 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from findings import event_recordings
 
 import phasorguard as pg
 from phasorguard.core.windows import KINDS
 from phasorguard.demonstration import simulated_recording
+from phasorguard.detect.calibration_scenes import event_recordings
 from phasorguard.io.c37118.configuration import configuration_frames
 from phasorguard.io.c37118.data import DataCodec
 from phasorguard.io.c37118.decoder import Decoder
 from phasorguard.io.c37118.frames import Kind, checked
 from phasorguard.io.c37118.outgoing import configuration_of, data_of
+from phasorguard.live.frame_handler import FrameHandler, MonitorSettings
 from phasorguard.live.joiner import Joiner
 from phasorguard.live.journal import Journal
-from phasorguard.live.station import Station
 from phasorguard.live.watcher import Watcher
 
 
@@ -87,31 +87,30 @@ def decoding(story):
 def handler(recording, folder, decisions_per_s=None):
     counts = Counter()
     decoder, joiner = Decoder(counts), Joiner(1, 0, counts)
-    station = Station(
-        pg.load_model("events"), None, Journal(folder, counts), 0, decisions_per_s, lambda _: None
-    )
+    settings = MonitorSettings(pg.load_model("events"), 0, decisions_per_s=decisions_per_s)
+    monitor = FrameHandler(settings, Journal(folder, counts), lambda _: None)
     decoder.feed(b"".join(configuration_frames(configuration_of(recording), Kind.CFG3)))
 
     def handle(data):
         for block in decoder.feed(data):
             joiner.add(0, block, 0)
-        station.take(joiner.release(0))
+        monitor.take(joiner.release(0))
 
-    return handle, station
+    return handle, monitor
 
 
 def deciding(story):
     for pmus, seconds, repeats, pace in ((41, 45, 1, None), (160, 45, 1, None), (1000, 30, 2, 5)):
         recording, spent = fleet(story, pmus, seconds, repeats), []
         with tempfile.TemporaryDirectory() as folder:
-            handle, station = handler(recording, folder, pace)
+            handle, monitor = handler(recording, folder, pace)
             for whole in encoded(recording):
                 began = time.thread_time()
                 handle(whole)
                 spent.append(time.thread_time() - began)
         spent = 1000 * np.array(spent[int(16 * recording.rate_hz) :])
         decisions = np.quantile(
-            list(station.decision_ms)[-(seconds - 16) * (pace or 30) :], [0.5, 0.99]
+            list(monitor.decision_ms)[-(seconds - 16) * (pace or 30) :], [0.5, 0.99]
         )
         print(
             f"{pmus} PMUs at {recording.rate_hz:g} frames/s: "
@@ -133,11 +132,9 @@ def delays(_):
             )
             edges = [0, *range(int(16 * recording.rate_hz), len(recording.time_s), step), None]
             for first, stop in pairwise(edges):
-                updates += (
-                    watcher.feed(recording.rows(slice(first, stop)))
-                    + watcher.decide()
-                    + watcher.settle()
-                )
+                updates += watcher.feed(recording.rows(slice(first, stop)))
+                watcher.decide()
+                updates += watcher.preview() or []
             updates += watcher.finish()
             states.update(one.state for one in updates if one.alarm.finding.kind in KINDS)
             for cause in (effect.cause for effect in scene.effects):
@@ -160,7 +157,7 @@ def delays(_):
 def day(story):
     recording = replace(story, pmus=story.pmus[:1], values=story.values[:, :1])
     with tempfile.TemporaryDirectory() as folder:
-        handle, station = handler(recording, folder)
+        handle, monitor = handler(recording, folder)
         for lap in range(480):
             handle(b"".join(encoded(recording, lap * len(recording.time_s))))
             if lap % 120 == 119 or lap == 19:
@@ -168,7 +165,7 @@ def day(story):
                     f"{(lap + 1) / 20:g} h: peak {resource.getrusage(0).ru_maxrss / 1024:.0f} MB",
                     flush=True,
                 )
-    print(dict(+station.counts))
+    print(dict(+monitor.counts))
 
 
 if __name__ == "__main__":

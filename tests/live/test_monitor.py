@@ -28,7 +28,7 @@ from phasorguard.live import client
 from phasorguard.live.inject import injected
 from phasorguard.live.joiner import Joiner
 from phasorguard.live.journal import Journal
-from phasorguard.live.watcher import Watcher
+from phasorguard.live.watcher import CUT_OFF, Watcher
 
 fetch = build_opener(ProxyHandler({})).open
 
@@ -68,12 +68,20 @@ def assert_as_analyze(entries, recording):
     ended = [
         e for e in entries if e["state"] == "ended" and "confidence" in e and not e.get("withdrawn")
     ]
-    ended = sorted((e for e in ended if e["kind"] != "tampering"), key=lambda e: e["start_s"])
-    expected = pg.analyze(recording, seed=0)
-    assert [e["kind"] for e in ended] == [one.kind for one in expected]
-    assert [e["start_s"] for e in ended] == pytest.approx(
-        [one.start_s for one in expected], abs=0.2
+    ended = sorted(
+        (e for e in ended if e["kind"] != "tampering"), key=lambda e: (e["start_s"], e["kind"])
     )
+    expected = pg.analyze(recording, seed=0)
+    assert [(e["kind"], e["subtype"], e["severity"]) for e in ended] == [
+        (one.kind, one.subtype, one.severity) for one in expected
+    ]
+    for entry, finding in zip(ended, expected, strict=True):
+        times = {"start_s": finding.start_s, "end_s": finding.end_s}
+        assert {name: entry[name] for name in times} == pytest.approx(times, abs=0.1)
+        # A stream carries single precision.
+        assert {name: entry[name] for name in finding.size} == pytest.approx(
+            finding.size, rel=0.01, abs=0.01
+        )
     states = Counter((e["id"], e["state"]) for e in entries if e["kind"] != "stability")
     assert all(states[name, "raised"] == states[name, "ended"] == 1 for name, _ in states)
 
@@ -88,28 +96,63 @@ def eventually(condition):
 @pytest.mark.parametrize(
     "name",
     [
-        "one_pmu_frequency_drop.csv",
-        "isone_ambient.csv",
-        *(f"contest_case{k}.csv.gz" for k in (1, 2, 6)),
+        "recordings/one_pmu_frequency_drop.csv",
+        "recordings/isone_ambient.csv",
+        "recordings/contest_case2.csv.gz",
+        "recordings/uiuc150_fault",
+        "recordings/title_row_frequency.csv",
+        "recordings/micro_pmu_sag.csv",
+        "events/blackout_every_2s.csv",
+        "events/sensors_angles_only.csv",
     ],
 )
 def test_a_replayed_recording_gives_the_findings_of_analyze(reference, name, tmp_path):
-    recording = pg.read(reference / "recordings" / name)
+    recording = pg.read(reference / name)
     with source(recording) as url:
         assert_as_analyze(watched(tmp_path, url)[0], recording)
 
 
-def test_frame_by_frame_the_alarms_are_early_and_the_findings_the_same(story):
-    watcher, updates = Watcher(story, pg.load_model("events"), 0), []
-    for first in range(0, len(story.time_s), 5):
-        updates += (
-            watcher.feed(story.rows(slice(first, first + 5))) + watcher.decide() + watcher.settle()
-        )
-    ended = [one.alarm for one in updates + watcher.finish() if one.state == "ended"]
-    ended.sort(key=lambda alarm: alarm.finding.start_s)
-    assert [alarm.finding for alarm in ended] == list(pg.analyze(story, seed=0))
-    delays_s = {alarm.finding.kind: alarm.raised_s - alarm.finding.start_s for alarm in ended}
-    assert delays_s["voltage"] < 1 and delays_s["frequency"] < 4 and delays_s["oscillation"] < 9
+def followed(recording, frames=1, decide=False):
+    """Every update, as its state, the time and the finding as it then stood."""
+    watcher, updates = Watcher(recording, pg.load_model("events"), 0), []
+
+    def note(some):
+        updates.extend((one.state, watcher.now_s, one.alarm.finding) for one in some or ())
+
+    for first in range(0, len(recording.time_s), frames):
+        note(watcher.feed(recording.rows(slice(first, first + frames))))
+        if decide:
+            watcher.decide()
+        note(watcher.preview())
+    note(watcher.finish())
+    return updates
+
+
+def test_the_alarms_are_early_and_the_findings_the_same(story):
+    updates = followed(story, 6, decide=True)
+    ended = sorted(
+        (one for state, _, one in updates if state == "ended"), key=lambda one: one.start_s
+    )
+    assert ended == list(pg.analyze(story, seed=0))
+    delays_s = {one.kind: at - one.start_s for state, at, one in updates[::-1] if state == "raised"}
+    assert delays_s["voltage"] < 0.25 and delays_s["frequency"] < 5 and delays_s["oscillation"] < 9
+
+
+def test_a_raised_alarm_has_its_size_and_follows_a_collapse(make_recording):
+    recording = make_recording(30)
+    recording["vm"][150:153] *= 0.15
+    recording["vm"][450:] *= np.linspace(1, 0.4, 450)[:, None]
+    updates = followed(recording)
+    state, at_s, fault = updates[0]
+    assert (state, fault.size["dip_percent"]) == (
+        "raised",
+        pytest.approx(85, abs=0.1),
+    ) and at_s <= 5.25
+    for _, at_s, one in (update for update in updates if update[2].start_s > 10):
+        assert one.size["dip_percent"] == pytest.approx(4 * (at_s - 15), abs=1)
+    state, _, collapse = updates[-1]
+    assert (state, collapse.severity) == ("ended", "critical") and CUT_OFF in collapse.notes
+    assert [state for state, *_ in updates].count("raised") == 2
 
 
 def test_two_lossy_sources_over_tcp_and_udp_are_joined(story, tmp_path, monkeypatch):
@@ -228,7 +271,11 @@ def test_killing_the_source_or_the_monitor_loses_no_finding(story, tmp_path):
                     pass
         monitor.terminate()
         monitor.communicate()
-    dips = [entry for entry in logged(tmp_path) if entry["kind"] == "voltage"]
+    dips = [
+        entry
+        for entry in logged(tmp_path)
+        if entry["kind"] == "voltage" and entry["state"] != "updated"
+    ]
     assert dips[0] == raised and dips[1]["interrupted"]
     if sys.platform != "win32":
         assert monitor.returncode == 0 and [e["state"] for e in dips] == ["raised", "ended"] * 3
@@ -266,7 +313,12 @@ def test_a_stability_verdict_follows_a_fault(duration_s, verdict, tmp_path, comm
     )
     with source(pg.read(run), speed=5) as url:
         entries, _ = watched(tmp_path, url, stability_model="ieee39")
-    assert {e["verdict"] for e in entries if e["kind"] == "stability"} == {verdict}
+    own = [entry for entry in entries if entry["kind"] == "stability"]
+    assert {e["verdict"] for e in own} == {verdict} and len({e["id"] for e in own}) == 1
+    assert [own[0]["state"], own[-1]["state"]] == [
+        "raised" if verdict == "unstable" else "ended",
+        "ended",
+    ]
 
 
 def test_an_event_forged_on_one_pmu_is_uncorroborated(story):

@@ -15,6 +15,8 @@ from phasorguard.cli.recordings import (
     Encoding,
     EventModelName,
     Files,
+    Least,
+    LimitsFile,
     Nominal,
     Rate,
     Timezone,
@@ -34,12 +36,14 @@ def stop_on_signals() -> Event:
 
 
 def alarm_line(entry: dict[str, Any]) -> str:
-    state = "withdrawn" if entry.get("withdrawn") else entry["state"]
+    state = next((name for name in ("merged", "withdrawn") if entry.get(name)), entry["state"])
     onset = entry.get("start_utc") or ("start_s" in entry and f"{entry['start_s']:.2f} s")
     doubt = entry.get("corroborated") is False and "uncorroborated"
     parts = [
         state,
+        entry.get("severity"),
         entry["kind"],
+        entry.get("subtype") not in (None, "unknown") and entry["subtype"].replace("_", " "),
         onset,
         entry["summary"],
         doubt,
@@ -60,12 +64,15 @@ def monitor(
         bool, Option("--json", help="A line when a finding is raised, and one when it ends.")
     ] = False,
     all_alarms: Annotated[
-        bool, Option("--all-alarms", help="Tampering and data quality on standard output too.")
+        bool,
+        Option("--all-alarms", help="Updates, tampering and data quality on standard output too."),
     ] = False,
     once: Annotated[bool, Option("--once", help="End with the stream.")] = False,
     model: EventModelName = "events",
+    limits: LimitsFile = None,
+    least: Least = "minor",
     stability_model: Annotated[
-        str | None, Option(metavar="MODEL", help="This grid's: assess each fault.")
+        str | None, Option(metavar="MODEL", help="This grid's own, in place of any-grid.")
     ] = None,
     log: Annotated[Path, Option(metavar="DIR", help="For the log and the waveforms.")] = Path(
         "phasorguard-log"
@@ -86,7 +93,7 @@ def monitor(
     """Watch C37.118 streams: findings as they happen, a log, and a live page."""
 
     def announce(entry: dict[str, Any]) -> None:
-        if entry["kind"] in _SIDE_ALARMS and not all_alarms:
+        if (entry["kind"] in _SIDE_ALARMS or entry["state"] == "updated") and not all_alarms:
             say(alarm_line(entry))
         else:
             print(json_text.dumps(entry) if json else alarm_line(entry), flush=True)
@@ -96,6 +103,8 @@ def monitor(
         *sources,
         model=model,
         stability_model=stability_model,
+        limits=limits,
+        least=least,
         log=log,
         page=(host, port) if page else None,
         channel_map=channel_map,

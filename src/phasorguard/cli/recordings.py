@@ -44,6 +44,12 @@ Timezone = Annotated[
     ),
 ]
 Rate = Annotated[float | None, Option(help="Frames a second, for a file without a time column.")]
+LimitsFile = Annotated[
+    Path | None, Option("--limits", metavar="F.toml", help="Limits other than the defaults.")
+]
+Least = Annotated[
+    str, Option(metavar="SEVERITY", help="Leave out findings under minor, major or critical.")
+]
 EventModelName = Annotated[str, Option(help="A shipped event model's name, or a .pgm file.")]
 
 
@@ -65,6 +71,8 @@ def analyze(
         Path | None, Option(metavar="F.csv", help="Export the findings, as CSV or Parquet.")
     ] = None,
     model: EventModelName = "events",
+    limits: LimitsFile = None,
+    least: Least = "minor",
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
     timezone: Timezone = "",
@@ -90,11 +98,13 @@ def analyze(
         encoding=encoding,
         rate_hz=rate,
     )
-    check_outputs(report, out, inputs=[*archive.files, model, channel_map])
+    check_outputs(report, out, inputs=[*archive.files, model, channel_map, limits])
     with progress_bar("Analysing") as progress:
         findings = pg.analyze(
             archive,
             model,
+            limits=limits,
+            least=least,
             seed=seed,
             workers=workers,
             scheduler=scheduler,
@@ -116,12 +126,11 @@ def analyze(
 
 def show_findings(findings: "Findings") -> None:
     recording = findings.recording
-    show(f"{recording.source}: {recording.summary}; seed {findings.seed}")
+    show(f"{findings.subject}; seed {findings.seed}")
     if findings:
         show_table(*findings.table)
     else:
-        partly = findings.not_enough_data or findings.skipped
-        show("No events found" + (" where there was enough data." if partly else "."))
+        show(f"{findings.headline}.")
     for notice in findings.notices:
         show(notice)
     if unused := recording.unused_columns:
@@ -129,6 +138,34 @@ def show_findings(findings: "Findings") -> None:
             f"Columns not used: {', '.join(unused[:6])}"
             + (f" and {len(unused) - 6} more" if unused[6:] else "")
         )
+
+
+def calibrate(
+    model: Annotated[str, Argument(metavar="MODEL", help="An event model's name, or a .pgm file.")],
+    out: Annotated[Path, Option(metavar="M.pgm", help="The model, with its new thresholds.")],
+    quiet: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Field recordings with no frequency event or oscillation."),
+    ] = None,
+    hours: Annotated[float, Option(help="Of simulated ambient data.")] = 96,
+    false_per_day: Annotated[float, Option(help="The false findings to allow.")] = 0.45,
+    seed: Seed = None,
+    workers: Workers = None,
+) -> None:
+    """Set an event model's thresholds for small events, to a rate of false findings."""
+    with progress_bar("Calibrating") as progress:
+        found = pg.calibrate(
+            model,
+            out,
+            quiet=quiet or (),
+            hours=hours,
+            false_per_day=false_per_day,
+            seed=seed,
+            workers=workers,
+            progress=progress,
+        )
+    made_by = found.card["findings"]
+    show(f"Wrote {out}: {made_by['hours']} hours of ambient data, seed {made_by['seed']}")
 
 
 def info(

@@ -7,20 +7,24 @@ MOST_AFFECTED = 5
 
 def mean(traces: np.ndarray) -> np.ndarray:
     """NaN, without a warning, where a trace is empty."""
+    known = np.isfinite(traces)
     with np.errstate(invalid="ignore"):
-        return np.nansum(traces, axis=-1, dtype=float) / np.isfinite(traces).sum(axis=-1)
+        return np.where(known, traces, 0).sum(axis=-1, dtype=float) / known.sum(axis=-1)
 
 
 def median(values: np.ndarray, axis: int = -1) -> np.ndarray:
     """NaN, without a warning, where a trace is empty."""
     if not values.shape[axis]:
         return values.sum(axis=axis) * np.nan
-    count = np.isfinite(values).sum(axis=axis, keepdims=True)
-    ordered = np.sort(values, axis=axis)
-    low, high = (
-        np.take_along_axis(ordered, k, axis) for k in ((count - 1).clip(0) // 2, count // 2)
-    )
-    return ((low + high) / 2).squeeze(axis)
+    ordered = np.sort(values if axis == -1 else np.moveaxis(values, axis, -1))
+    length = ordered.shape[-1]
+    middle = np.asarray((ordered[..., (length - 1) // 2] + ordered[..., length // 2]) / 2)
+    # NaN sorts last, so only rows that end in one need counting.
+    if (patchy := np.isnan(ordered[..., -1])).any():
+        rows = ordered[patchy]
+        count, row = length - np.isnan(rows).sum(axis=1), np.arange(len(rows))
+        middle[patchy] = (rows[row, (count - 1).clip(0) // 2] + rows[row, count // 2]) / 2
+    return middle
 
 
 def moving_mean(traces: np.ndarray, frames: int) -> np.ndarray:
@@ -46,3 +50,9 @@ def most_affected(pmus: tuple[str, ...], effect: np.ndarray) -> tuple[str, ...]:
     share = np.round(effect / max(effect.max(), 1e-30), 3)
     ranked = sorted(zip(-share, pmus, strict=True))
     return tuple(pmu for minus, pmu in ranked[:MOST_AFFECTED] if -minus >= 0.2)
+
+
+def deviation(traces: np.ndarray) -> np.ndarray:
+    """The standard deviation; NaN where a trace has under two samples."""
+    centred = traces - mean(traces)[..., None]
+    return np.where(np.isfinite(traces).sum(axis=-1) > 1, np.sqrt(mean(centred**2)), np.nan)

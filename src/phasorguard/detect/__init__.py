@@ -1,1 +1,1 @@
-"""From a recording to findings."""
+"""From a recording or a stream to findings: limits first, then statistics and the model."""

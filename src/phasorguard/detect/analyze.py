@@ -1,34 +1,33 @@
 """The main job: a recording or an archive in, findings out."""
 
-import shutil
-from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
-from phasorguard.core.finding import Finding
-from phasorguard.core.resume import kept_arrays, resume_folder
+from phasorguard.core.finding import Finding, severity_rank
+from phasorguard.core.recording import Recording
+from phasorguard.core.resume import resumable
 from phasorguard.core.seeds import choose_seed
-from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES, WINDOW_S
 from phasorguard.core.workers import Progress, no_progress, ordered_map
-from phasorguard.detect.blindness import Blindness
 from phasorguard.detect.findings import Findings
-from phasorguard.detect.history import History
-from phasorguard.detect.overview import Overview
-from phasorguard.detect.scan import Scan, scan, window_starts
-from phasorguard.detect.tracker import Tracker
+from phasorguard.detect.limits import Limits
+from phasorguard.detect.overview import LONGEST_DETAIL_S, Overview
+from phasorguard.detect.pipeline import Detector, Prepared
+from phasorguard.detect.segments import Segment
+from phasorguard.detect.window_verdicts import WindowVerdicts
 from phasorguard.events.model import EventModel
 from phasorguard.io.archive import Archive, Source
 from phasorguard.prepare.quality import summarise_quality
-from phasorguard.prepare.stretches import Chunk, Stretch, chunks, frame_count, frame_zero, stretch
-from phasorguard.prepare.usable import check_analysable, check_rate
-from phasorguard.purify.noise import keyed_noise
+from phasorguard.prepare.usable import check_rate
+
+RATE_RANGE_HZ = (0.099, 1000)
+SHORTEST_S, FEWEST_FRAMES = 0.45, 4
 
 
 def event_model(model: EventModel | PathLike) -> EventModel:
@@ -45,92 +44,122 @@ def analyze(
     source: Source,
     model: EventModel | PathLike = "events",
     *,
+    limits: Limits | PathLike | None = None,
+    least: str = "minor",
     seed: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     resume_beside: PathLike | None = None,
     progress: Progress = no_progress,
 ) -> Findings:
-    """Purify and classify every window, and merge the verdicts into measured findings.
+    """Find and measure the events of severity `least` or more.
 
     Files, folders and globs are streamed in bounded memory, and a killed run of them resumes if
     `resume_beside` names a path. The noise is fresh unless `seed` is given; the result records it.
     """
-    model, archive, folder = event_model(model), Archive.of(source), None
-    if resume_beside and archive.streamed:
-        job = {"files": archive.fingerprint, "model": sha256(model.file.graph).hexdigest()}
-        folder, seed = resume_folder(resume_beside, job, seed)
-    seed, pieces = choose_seed(seed), chunks(archive.pieces(progress))
-    first = next(pieces)
-    check_rate(first.recording)
-    if first.frames_so_far < WINDOW_FRAMES:
-        check_analysable(first.recording)
-    history, overview = History(first.recording), Overview(len(first.recording.pmus))
-    tracker, blind = Tracker(history, model), Blindness()
-    findings: list[Finding] = []
-    problems: dict[str, Any] = Counter()
-    work = partial(_judged, model, seed, folder)
-    for done in ordered_map(work, chain([first], pieces), workers, scheduler):
-        frames, traces = done.frames, done.part.traces
-        history.put(frames.start, traces[..., : done.frames_so_far - frames.start])
-        overview.add(frames.start, traces[..., : len(frames)], done.windows)
-        blind.add(done.part, len(frames), done.windows)
-        for name, counts in done.part.problems.items():
-            problems[name] += counts
-        findings += _settled(tracker, overview, done.windows, frames.stop / RATE_HZ)
-        if not archive.streamed:
-            progress(frames.stop, frame_count(archive.recording))
-    findings += _settled(tracker, overview, done.windows[:0], np.inf)
-    recording = archive.recording
-    if folder:
-        shutil.rmtree(folder)
-    if blind.judged_until_s < 0:
-        raise InputError(
-            f"{recording.source}: not enough data; no {WINDOW_S} s of it are even half filled "
-            "with usable voltage or frequency. 'phasorguard info' shows what is missing, flagged "
-            "or frozen"
+    model, limits, rank = event_model(model), Limits.of(limits), severity_rank(least)
+    archive, folder = Archive.of(source), None
+    with ExitStack() as stack:
+        if resume_beside and archive.streamed:
+            job = {"files": archive.fingerprint, "model": sha256(model.file.graph).hexdigest()}
+            folder, seed = stack.enter_context(resumable(resume_beside, job | asdict(limits), seed))
+        work = partial(_findings_in, model=model, limits=limits, seed=choose_seed(seed))
+        if (records := archive.records(progress)) is not None:
+            return _of_records(archive, records, work).at_least(rank)
+        found = work(
+            archive,
+            mapper=partial(ordered_map, workers=workers, scheduler=scheduler),
+            folder=folder,
+            progress=progress,
         )
-    findings.sort(key=lambda finding: finding.start_s)
+    return found.at_least(rank)
+
+
+def _of_records(
+    archive: Archive,
+    records: Iterable[Recording],
+    work: Callable[[Archive], Findings],
+) -> Findings:
+    """Each of a folder's separate records is analysed by itself."""
+    parts, unusable = [], []
+    for record in records:
+        try:
+            found = work(Archive.of(record))
+        except InputError as error:
+            unusable.append(str(error))
+            continue
+        name = Path(record.source).name
+        named = [replace(one, record=name) for one in found]
+        parts.append(
+            replace(
+                found, findings=named, recording=record.outline(), overview=found.overview.details()
+            )
+        )
+    if not parts:
+        raise InputError([*archive.skipped, *unusable][0])
+    findings = [one for part in parts for one in part]
+    tampering = [one for part in parts for one in part.tampering]
+    return replace(
+        parts[0],
+        findings=findings,
+        tampering=tampering,
+        skipped=archive.skipped + unusable,
+        records=tuple(parts),
+    )
+
+
+def _findings_in(
+    archive: Archive,
+    model: EventModel,
+    limits: Limits,
+    seed: int,
+    mapper: Callable[..., Iterator[Prepared]] = map,
+    folder: Path | None = None,
+    progress: Progress = no_progress,
+) -> Findings:
+    pieces = archive.pieces(progress)
+    first = next(pieces)
+    check_rate(first, RATE_RANGE_HZ)
+    detector = Detector(first, model, seed, limits, folder)
+    overview = Overview(len(first.pmus), first.rate_hz)
+
+    def on_segment(segment: Segment, windows: WindowVerdicts) -> None:
+        overview.add(segment, windows)
+        if not archive.streamed:
+            progress(segment.origin + segment.frames.stop, round(first.duration_s * first.rate_hz))
+
+    def on_step(released: list[Finding]) -> None:
+        history = detector.history
+        now_s = history.origin / first.rate_hz + history.end_s
+        # A long finding's first seconds leave the history before it ends.
+        ageing = (one for one in detector.unreleased if now_s - one.start_s > LONGEST_DETAIL_S)
+        for finding in (*released, *ageing):
+            overview.keep(history, finding)
+
+    detector.on_segment, detector.on_step = on_segment, on_step
+    findings = sorted(
+        detector.feed_all(chain([first], pieces), mapper), key=lambda one: (one.start_s, one.kind)
+    )
+    recording, coverage = archive.recording, detector.coverage
+    if recording.duration_s < max(SHORTEST_S, FEWEST_FRAMES / recording.rate_hz - 1e-6):
+        raise InputError(
+            f"{recording.source} is too short: it lasts {recording.duration_s:.2f} s and analysis "
+            f"needs 0.5 s and {FEWEST_FRAMES} frames. Export a longer stretch around the event"
+        )
+    if not (findings or coverage.usable_share):
+        raise InputError(
+            f"{recording.source}: not enough data; no second of it is even half filled with "
+            "usable voltage or frequency. 'phasorguard info' shows what is missing, flagged or "
+            "frozen"
+        )
     return Findings(
         [one for one in findings if one.kind != "tampering"],
         [one for one in findings if one.kind == "tampering"],
-        list(blind.stretches(recording.duration_s)),
+        coverage,
         archive.skipped,
-        summarise_quality(recording, [problems]),
+        summarise_quality(recording, [coverage.problems]),
         recording,
         overview,
         model.file.name,
         seed,
     )
-
-
-def _settled(
-    tracker: Tracker, overview: Overview, windows: Scan, horizon_s: float
-) -> list[Finding]:
-    findings = tracker.add(windows, horizon_s)
-    for finding in (*findings, *tracker.unfinished.values()):
-        overview.keep(tracker.history, finding)
-    tracker.forget(horizon_s)
-    return findings
-
-
-class _Judged(NamedTuple):
-    frames: range
-    frames_so_far: int
-    part: Stretch
-    """These frames and a window more."""
-    windows: Scan
-
-
-def _judged(model: EventModel, seed: int, folder: Path | None, chunk: Chunk) -> _Judged:
-    recording, frames = chunk.recording, chunk.frames
-    zero, span = frame_zero(recording), range(frames.start, frames.stop + WINDOW_FRAMES)
-    part = stretch(recording, span, counted=frames)
-
-    def verdicts() -> dict[str, Any]:
-        starts = window_starts(frames, zero, chunk.frames_so_far - WINDOW_FRAMES)
-        noise = keyed_noise(seed, recording.pmus, zero + span.start, len(span))
-        return vars(scan(model, part.traces, noise, span.start, starts))
-
-    found = kept_arrays(folder / str(frames.start), verdicts) if folder else verdicts()
-    return _Judged(frames, chunk.frames_so_far, part, Scan(**found))

@@ -1,56 +1,126 @@
-"""The prepared traces of the last few minutes, which findings are measured on."""
+"""The last few minutes of one run of data, which every stage of the detector reads."""
+
+from copy import copy, deepcopy
+from typing import Any
 
 import numpy as np
 
 from phasorguard.core.recording import Recording
-from phasorguard.core.windows import CHANNELS, RATE_HZ
+from phasorguard.core.windows import CHANNELS
+from phasorguard.detect.clock import STEP_SECONDS, Clock
 from phasorguard.prepare.channels import power_unit
-from phasorguard.prepare.stretches import Stretch
+from phasorguard.prepare.voltage_changes import VoltageChanges
 
-_BLOCK_FRAMES = 15 * RATE_HZ
+TRACE_SECONDS, RAW_SECONDS, SUMMARY_SECONDS = 240, 50, 660
+_SPARE_SECONDS = 3 * STEP_SECONDS
+"""A look at the newest frames runs this far ahead, and must push out nothing that is needed."""
+
+
+class Rolling:
+    """The newest samples of an array whose last axis is time. Any other sample reads as absent."""
+
+    def __init__(
+        self, shape: tuple[int, ...], per_second: int, seconds: int, absent: Any, first: int = 0
+    ) -> None:
+        self.per_second, self.absent, self.end = per_second, absent, first
+        self._kept, self._first = seconds * per_second, first
+        self._spare = _SPARE_SECONDS * per_second
+        kind = bool if absent is False else np.float32
+        self._values = np.empty((*shape, self._kept + 3 * self._spare), kind)
+
+    def put(self, first: int, values: np.ndarray) -> None:
+        """Anything from `first` on is replaced."""
+        stop = first + values.shape[-1]
+        if stop - self._first > self._values.shape[-1]:
+            kept = self._kept + self._spare
+            self._values[..., :kept] = self._values[..., first - self._first - kept :][..., :kept]
+            self._first = first - kept
+        self._values[..., first - self._first : stop - self._first] = values
+        self.end = stop
+
+    def __getitem__(self, times: slice) -> np.ndarray:
+        """A view where possible. Negative times lie before the run."""
+        first, stop = int(times.start), int(max(times.stop, times.start))
+        low, high = max(first, self.end - self._kept, self._first), min(stop, self.end)
+        if (low, high) == (first, stop):
+            return self._values[..., first - self._first : stop - self._first]
+        part = np.full((*self._values.shape[:-1], stop - first), self.absent, self._values.dtype)
+        if high > low:
+            part[..., low - first : high - first] = self[low:high]
+        return part
 
 
 class History:
-    """Frames count from the recording's first. Whatever was never put, or is forgotten, is NaN."""
+    """Frames and seconds count from the run's first. Every array has a row for each PMU."""
 
-    def __init__(self, recording: Recording) -> None:
-        self.pmus, self.source_rate_hz = recording.pmus, recording.rate_hz
+    def __init__(self, recording: Recording, origin: int = 0) -> None:
+        self.origin = origin
+        """The run's first frame, counted from the recording's."""
+        self.pmus, self.nominal_hz = recording.pmus, recording.nominal_hz
+        self.clock = clock = Clock(recording.rate_hz)
         self.power_units = np.array([power_unit(recording, pmu) for pmu in self.pmus])
-        self.timestamp = recording.outline().timestamp
-        self.end = 0
-        self._blocks: dict[int, np.ndarray] = {}
+        self.units = recording.units
+        rows, channels = (len(self.pmus),), (len(self.pmus), len(CHANNELS))
 
-    def put(self, first: int, traces: np.ndarray) -> None:
-        for number, inside, outside in _overlaps(first, first + traces.shape[-1]):
-            if number not in self._blocks:
-                self._blocks[number] = self._blank(_BLOCK_FRAMES)
-            self._blocks[number][..., inside] = traces[..., outside]
-        self.end = max(self.end, first + traces.shape[-1])
+        def each_second(absent: Any = np.nan) -> Rolling:
+            return Rolling(rows, 1, SUMMARY_SECONDS, absent)
 
-    def forget_before(self, time_s: float) -> None:
-        for number in [n for n in self._blocks if (n + 1) * _BLOCK_FRAMES < time_s * RATE_HZ]:
-            del self._blocks[number]
+        self.traces = Rolling(channels, clock.second, TRACE_SECONDS, np.nan)
+        """P, Q, V and F without bad samples, at the recording's rate."""
+        self.coarse = Rolling(channels, clock.second // clock.coarse, TRACE_SECONDS, np.nan)
+        self.voltage = Rolling(rows, clock.second, RAW_SECONDS, np.nan)
+        """As measured, without zeros and rejected glitches."""
+        self.current = Rolling(rows, clock.second, RAW_SECONDS, np.nan)
+        self.second_voltage, self.second_frequency = each_second(), each_second()
+        """The median of each second."""
+        self.angle_frequency = each_second()
+        self.roughness = each_second(0)
+        """The frequency's mean change from frame to frame, which a burst of bad data raises."""
+        self.zero_frames, self.voltage_step = each_second(0), each_second()
+        self.usable, self.unsynchronised = each_second(False), each_second(False)
+        """A second is usable if half of it has a voltage or a frequency."""
+        self.reporting = each_second(False)
+        """It is usable, or it has a current, which is all that some terminals give."""
+        self.changes = VoltageChanges.none()
+        """The rapid voltage changes of the newest step."""
+        self.newest = range(0)
+        """The seconds of the newest step."""
+        self.last_step = self.provisional = False
+        """No more data follows; or it does, and this is only a look at the frames so far."""
+        # What the stages tell each other.
+        self.level = np.full(rows, np.nan)
+        """Each PMU's voltage of the last minutes."""
+        self.dead, self.islanded = each_second(False), each_second(False)
+        self.onsets_s: list[float] = []
+        """Of the latest voltage and frequency events, whose ringdowns are no oscillations."""
 
-    def frames(self, first: int, stop: int) -> np.ndarray:
-        traces = self._blank(max(stop - first, 0))
-        for number, inside, outside in _overlaps(first, stop):
-            if number in self._blocks:
-                traces[..., outside] = self._blocks[number][..., inside]
-        return traces
+    def __deepcopy__(self, memo: dict[int, Any]) -> "History":
+        """The measurements are shared. The next step overwrites whatever a copy adds to them."""
+        twin = copy(self)
+        for name in ("level", "dead", "islanded", "onsets_s"):
+            setattr(twin, name, deepcopy(getattr(self, name)))
+        return twin
 
-    def between(self, start_s: float, end_s: float) -> Stretch:
-        first, stop = max(round(start_s * RATE_HZ), 0), min(round(end_s * RATE_HZ), self.end)
-        return Stretch(self.frames(first, stop), np.arange(first, stop) / RATE_HZ, {})
+    @property
+    def end(self) -> int:
+        return self.traces.end
 
-    def _blank(self, frames: int) -> np.ndarray:
-        return np.full((len(self.pmus), len(CHANNELS), frames), np.nan, np.float32)
+    @property
+    def end_s(self) -> float:
+        return self.end / self.clock.rate_hz
 
+    def live(self, series: Rolling, first: int, stop: int) -> np.ndarray:
+        """`traces` or `coarse`, with nothing from a dead bus or from the second beside one."""
+        values, each = series[first:stop], series.per_second
+        dead = self.dead[first // each - 1 : (stop - 1) // each + 2]
+        if not dead.any():
+            return values
+        near = (dead[:, :-2] | dead[:, 1:-1] | dead[:, 2:]).repeat(each, axis=1)
+        return np.where(near[:, None, first % each :][..., : stop - first], np.nan, values)
 
-def _overlaps(first: int, stop: int) -> list[tuple[int, slice, slice]]:
-    """Each block that these frames touch, their place in it, and its place among them."""
-    found = []
-    for number in range(first // _BLOCK_FRAMES, -(-stop // _BLOCK_FRAMES)):
-        base = number * _BLOCK_FRAMES
-        low, high = max(first, base), min(stop, base + _BLOCK_FRAMES)
-        found.append((number, slice(low - base, high - base), slice(low - first, high - first)))
-    return found
+    def due(self, lag: int, done: int) -> range:
+        """The seconds from `done` on that `lag` seconds of data follow, or all at the last step."""
+        return range(done, max(self.newest.stop - lag * (not self.last_step), done))
+
+    def note_onset(self, onset_s: float) -> None:
+        self.onsets_s = [*self.onsets_s[-200:], onset_s]

@@ -214,6 +214,12 @@ class Joiner:
                 found[number] = f"has channels that are left out: {one.wiring.doubts[0]}"
         return found
 
+    def pmus_of(self, number: int) -> set[str]:
+        """The names that a source's PMUs have in the joined stream."""
+        owners = [key[0] for key, one in sorted(self._sources.items()) for _ in one.wiring.pmus]
+        names = self._outline.pmus if self._outline else ()
+        return {name for name, owner in zip(names, owners, strict=False) if owner == number}
+
     def release(self, now: float) -> list[Recording]:
         """What every live source has delivered, or has been waited for long enough. At the end of
         the stream, `now` is infinite."""

@@ -46,10 +46,17 @@ class Journal:
                     yield entry
 
     def _remember(self, entry: Entry) -> None:
-        self.latest[entry["id"]] = entry
+        self.latest[entry["id"]] = (
+            entry | {"state": "raised"} if entry.get("state") == "updated" else entry
+        )
         if len(self.latest) > RECALLED:
             over = (key for key, one in self.latest.items() if one.get("state") != "raised")
             del self.latest[next(over, next(iter(self.latest)))]
+
+    def refresh(self, entry: Entry) -> None:
+        """Keep a raised alarm current on the page, without a line in the log."""
+        if entry["id"] in self.latest:
+            self.latest[entry["id"]] = self.latest[entry["id"]] | entry
 
     def append(self, entry: Entry) -> None:
         self._remember(entry)

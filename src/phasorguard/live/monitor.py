@@ -4,23 +4,27 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 from queue import Empty, Full, Queue
 from threading import Event, Thread
 
 from phasorguard.core.errors import InputError
-from phasorguard.core.files import PathLike
+from phasorguard.core.files import PathLike, claimed
+from phasorguard.core.finding import severity_rank
 from phasorguard.core.seeds import choose_seed
 from phasorguard.detect.analyze import event_model
+from phasorguard.detect.limits import Limits
 from phasorguard.events.model import EventModel
 from phasorguard.io.c37118.decoder import Block
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.live.address import Address
 from phasorguard.live.client import SILENCE_S, Client
+from phasorguard.live.frame_handler import FrameHandler, MonitorSettings
 from phasorguard.live.joiner import Joiner
 from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.page import serving
-from phasorguard.live.station import Station
 from phasorguard.live.view import LOST_AFTER_S, View
 from phasorguard.models import AnyStabilityModel, load_stability_model
 
@@ -32,6 +36,8 @@ def monitor(
     *sources: str,
     model: EventModel | PathLike = "events",
     stability_model: AnyStabilityModel | PathLike | None = None,
+    limits: Limits | PathLike | None = None,
+    least: str = "minor",
     log: PathLike = "phasorguard-log",
     page: tuple[str, int | None] | None = ("127.0.0.1", None),
     channel_map: PathLike | None = None,
@@ -59,7 +65,15 @@ def monitor(
             f"give 1 to {MOST_SOURCES} sources, a wait of 0 to 4 s, and decisions a second above 0"
         )
     stability = load_stability_model(stability_model) if stability_model else None
-    model, seed, counts = event_model(model), choose_seed(seed), Counter[str]()
+    settings = MonitorSettings(
+        event_model(model),
+        choose_seed(seed),
+        stability,
+        Limits.of(limits),
+        severity_rank(least),
+        decisions_per_s,
+    )
+    counts = Counter[str]()
     blocks: Queue[tuple[int, Block, float]] = Queue(_QUEUED_BLOCKS)
     done = Event()
 
@@ -74,11 +88,10 @@ def monitor(
         Client(address, partial(deliver, k), done, stated) for k, address in enumerate(addresses)
     ]
     with ExitStack() as stack:
+        stack.enter_context(claimed(Path(log) / "findings.jsonl"))
         journal = stack.enter_context(closing(Journal(log, counts)))
-        station = stack.enter_context(
-            closing(Station(model, stability, journal, seed, decisions_per_s, on_alarm))
-        )
-        view = View(station, clients)
+        handler = stack.enter_context(closing(FrameHandler(settings, journal, on_alarm)))
+        view = View(handler, clients)
         if page:
             on_page(stack.enter_context(serving(view, *page)))
         for client in clients:
@@ -87,13 +100,18 @@ def monitor(
             stack.callback(reader.join, 0.5)
         stack.callback(done.set)
         _follow(
-            station, clients, blocks, Joiner(len(clients), wait_s, counts), once, stop or Event()
+            handler, clients, blocks, Joiner(len(clients), wait_s, counts), once, stop or Event()
         )
     return view.counts()
 
 
 def _follow(
-    station: Station, clients: list[Client], blocks: Queue, joiner: Joiner, once: bool, stop: Event
+    handler: FrameHandler,
+    clients: list[Client],
+    blocks: Queue,
+    joiner: Joiner,
+    once: bool,
+    stop: Event,
 ) -> None:
     began = checked = time.monotonic()
     while not (stop.is_set() or (once and _over(clients, began) and blocks.empty())):
@@ -102,42 +120,48 @@ def _follow(
             for taken in range(_QUEUED_BLOCKS // 8):
                 number, block, now = blocks.get(not taken, 0.02)
                 joiner.add(number, block, now)
-        with station.lock:
+        with handler.lock:
             # While a backlog lasts, waits count from when frames arrived and not from now.
-            station.take(joiner.release(now), hurried=blocks.qsize() > _QUEUED_BLOCKS // 8)
+            handler.take(joiner.release(now), hurried=blocks.qsize() > _QUEUED_BLOCKS // 8)
             if (now := time.monotonic()) - checked > 0.5:
                 checked = now
-                station.journal.flush()
-                if now - station.heard_at > max(one.patience_s(SILENCE_S) for one in clients):
-                    station.finish()
-                troubles = joiner.troubles(now)
-                for number, client in enumerate(clients):
-                    lost = (
-                        now - max(client.heard_at, began) > client.patience_s(LOST_AFTER_S)
-                        and not client.ended
-                        and blocks.empty()
-                    )
-                    reason = (
-                        f"No data from {client.address.url}: {client.problem or 'it is silent'}"
-                    )
-                    station.condition(client.address.url, reason if lost else None)
-                    trouble = troubles.get(number)
-                    station.condition(
-                        f"time of {client.address.url}",
-                        trouble and f"{client.address.url} {trouble}",
-                    )
-                slow = station.overloaded and station.watcher
-                station.condition(
+                handler.journal.flush()
+                if now - handler.heard_at > max(one.patience_s(SILENCE_S) for one in clients):
+                    handler.finish()
+                _check_sources(handler, clients, joiner, began, blocks.full())
+                slow = handler.overloaded and handler.watcher
+                handler.condition(
                     "load", "Overloaded: decisions are skipped, samples are not" if slow else None
                 )
-    with station.lock:
-        station.take(joiner.release(float("inf")), hurried=True)
-        station.close()
+    with handler.lock:
+        handler.take(joiner.release(float("inf")), hurried=True)
+        handler.close()
     if once and not stop.is_set() and not any(client.delivered for client in clients):
         raise InputError(
             f"no data from {clients[0].address.url} in {FIRST_DATA_S} s ({clients[0].problem}): "
             "check the address, and that the source is running"
         )
+
+
+def _check_sources(
+    handler: FrameHandler, clients: list[Client], joiner: Joiner, began: float, backlog: bool
+) -> None:
+    """One alarm for each source that is lost, from its last frame until its next."""
+    now, handler.lost_pmus = time.monotonic(), set()
+    troubles = joiner.troubles(now)
+    for number, client in enumerate(clients):
+        url, silent_s = client.address.url, now - max(client.heard_at, began)
+        # A reader that waits for room in the queue has not lost its source.
+        excused = (backlog or client.ended) and not handler.is_raised(url)
+        lost = silent_s > client.patience_s(LOST_AFTER_S) and not excused
+        since = datetime.now(UTC) - timedelta(seconds=silent_s)
+        reason = f"No data from {url}: {client.problem or 'it is silent'}"
+        facts = {"start_utc": since.isoformat(timespec="milliseconds")} if lost else {}
+        handler.condition(url, reason if lost else None, **facts)
+        if lost:
+            handler.lost_pmus |= joiner.pmus_of(number)
+        trouble = troubles.get(number)
+        handler.condition(f"time of {url}", trouble and f"{url} {trouble}")
 
 
 def _over(clients: list[Client], began: float) -> bool:

@@ -40,7 +40,11 @@ class _Metrics:
         for name, count in self.view.counts().items():
             yield CounterMetricFamily(f"phasorguard_{name}", name.replace("_", " "), count)
         watching = self.view.status() == "watching"
-        yield GaugeMetricFamily("phasorguard_watching", "1 while there is enough data", watching)
+        yield GaugeMetricFamily(
+            "phasorguard_watching",
+            "1 while no source and under a quarter of the PMUs are out",
+            watching,
+        )
         times = GaugeMetricFamily(
             "phasorguard_decision_seconds", "of the last 1,000", labels=["quantile"]
         )
@@ -64,7 +68,7 @@ def application(view: View, hosts: list[str]) -> Starlette:
         now, seen = time.monotonic(), request.query_params.get("seen", "")
         # Browsers ask for the present and are sent no backlog, so a slow one costs nothing.
         if seen.isascii() and seen.isdigit() and now - float(seen) > _SLOW_S:
-            view.station.counts["slow_browser_polls"] += 1
+            view.handler.counts["slow_browser_polls"] += 1
         return state_at(now // _FRESH_S)
 
     def waveform(request: Request) -> Response:

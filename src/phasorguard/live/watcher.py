@@ -1,7 +1,7 @@
-"""The path of `analyze`, a few frames at a time, with alarms raised as early as they can be.
+"""The detector of `analyze`, fed a few frames at a time, with alarms raised as early as can be.
 
-Each second, data that later frames can no longer change is prepared and judged exactly as a file's
-is, and goes to the tracker. In between, a decision looks at the very latest window.
+A finding ends only when the detector has settled it, exactly as for a file. Until then, a preview
+of what the detector would find if the stream ended now raises its alarm and keeps that current.
 """
 
 from dataclasses import dataclass, replace
@@ -11,183 +11,231 @@ import numpy as np
 
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
-from phasorguard.core.windows import RATE_HZ, WINDOW_FRAMES
-from phasorguard.detect.detect import SEPARATION_S, Detection
-from phasorguard.detect.episodes import measure
-from phasorguard.detect.history import History
-from phasorguard.detect.overview import waveform
-from phasorguard.detect.scan import TRACKS, Scan, scan, window_starts
-from phasorguard.detect.tracker import Tracker
+from phasorguard.core.windows import CHANNELS, KINDS, RATE_HZ, WINDOW_FRAMES, WINDOW_S
+from phasorguard.detect.history import History, Rolling
+from phasorguard.detect.limits import TOLERANCE, Limits
+from phasorguard.detect.overview import LONGEST_DETAIL_S, waveform
+from phasorguard.detect.pipeline import Detector
 from phasorguard.events.model import EventModel
-from phasorguard.prepare.stretches import MARGIN_S, Stretch, frame_count, frame_zero, stretch
-from phasorguard.purify.noise import keyed_noise
+from phasorguard.prepare.frames import even_frames
+from phasorguard.prepare.stretches import Stretch, frame_count, stretch
+from phasorguard.prepare.voltage_changes import voltage_changes
 
-EARLY_LOGIT = {"voltage": 3.0, "frequency": 2.2, "oscillation": 3.2, "other": 4.0, "tampering": 3.0}
-"""Enough to raise an alarm before the usual number of windows has seen the event."""
-RIPE_S = {"voltage": 8, "frequency": 11, "oscillation": 16, "other": 8, "tampering": 22}
-_SETTLED_FRAMES = 5 * RATE_HZ // 2
-"""Spikes are judged in blocks of 2 s, and gaps of 0.5 s are bridged."""
-_HEAD_S, _HEAD_FRAMES = 0.8, 16
-_REMEASURE_S = {"voltage": 0.15, "frequency": 0.3}
-_LONG_GAP_S = 30
-_KNOWN_LATER = ("step_percent", "damping_percent")
-
-
-class Update(NamedTuple):
-    state: str
-    """`raised`, `ended`, or `withdrawn` if an early alarm was not borne out."""
-    alarm: "Alarm"
-    waveform: Stretch | None
+CUT_OFF = "the stream ended before it was over"
+DIP_DELAY_S = 0.1
+"""A dip's alarm waits this long, so that it has its depth."""
+_PREVIEW_S, _HURRIED_PREVIEW_S, _SOON_S = 1.0, 5.0, 0.4
+_SAMPLES_PER_PREVIEW_S = 15_000
+"""With more frames times PMUs than this each second, previews come further apart."""
+_WITHDRAWN_AFTER_S = 4
+_HEAD_S, _HEAD_FRAMES = 1.6, 16
+_SAME_ONSET_S = {"voltage": 0.65}
+_MAIN_SIZES = ("dip_percent", "rise_percent", "deviation_mhz", "frequency_hz", "amplitude")
+_NOTABLE_CHANGE = 0.25
 
 
 @dataclass(eq=False)
 class Alarm:
     finding: Finding
     raised_s: float
+    seen_s: float
+    announced: Finding
+
+
+class Update(NamedTuple):
+    state: str
+    """`raised`, `updated`, `refreshed` (a change too small to announce), `ended` or `withdrawn`."""
+    alarm: Alarm
+    waveform: Stretch | None = None
 
 
 class Watcher:
-    def __init__(self, first: Recording, model: EventModel, seed: int) -> None:
-        self.outline, self.model, self.seed = first.outline(), model, seed
-        self.history = History(first)
-        self.tracker = Tracker(self.history, model)
-        self.latest = self._previews = Scan.empty(model, len(first.pmus))
+    def __init__(
+        self,
+        first: Recording,
+        model: EventModel,
+        seed: int,
+        limits: Limits | None = None,
+        least: int = 0,
+    ) -> None:
+        self.detector = Detector(first, model, seed, limits)
+        self.outline, self._least = self.detector.outline, least
+        self.history: History | None = None
+        """As of the latest preview."""
+        self.latest = self.detector.judge.classifier.seeded({}, 0)
         """The verdict on the newest window; empty if that has too little data."""
-        self.start = round(first.time_s[0] * RATE_HZ)
-        self.end = self._settled = self._next_window = self._decided = self.start
-        self._pieces: list[Recording] = []
+        self.start_s = self.now_s = float(first.time_s[0])
         self._head: Recording | None = None
+        self._window = Rolling((len(first.pmus), len(CHANNELS)), RATE_HZ, WINDOW_S + 2, np.nan)
         self._alarms: list[Alarm] = []
-        self._measured_s = dict.fromkeys(TRACKS, -np.inf)
-        self._noise_first, self._noise = 0, np.empty(0)
+        self._decided, self._dip_s = 0, -np.inf
+        self._previewed_s, self._due_s = -np.inf, self.start_s
+        samples = len(first.pmus) * first.rate_hz
+        self._period_s = max(_PREVIEW_S, samples / _SAMPLES_PER_PREVIEW_S)
+        self.detector.on_step = self._on_step
+        self._settled: list[Update] = []
 
     def is_continued_by(self, piece: Recording) -> bool:
         layouts = {
             (one.origin_s, one.pmus, one.quantities, one.rate_hz) for one in (self.outline, piece)
         }
-        return len(layouts) == 1 and piece.time_s[0] > self._pieces[-1].time_s[-1]
+        return len(layouts) == 1 and (not self._head or piece.time_s[0] > self._head.time_s[-1])
 
     def feed(self, piece: Recording) -> list[Update]:
-        updates = []
-        edges = np.flatnonzero(np.diff(piece.time_s) > _LONG_GAP_S) + 1
-        for first, stop in zip([0, *edges], [*edges, None], strict=True):
-            part = piece.rows(slice(first, stop))
-            if (start := round(part.time_s[0] * RATE_HZ)) - self.end > _LONG_GAP_S * RATE_HZ:
-                updates += self._settle(self.end + WINDOW_FRAMES, np.inf)
-                self._settled = self._next_window = start - WINDOW_FRAMES
-            self._pieces.append(part)
-            head = Recording.joined([self._head, part]) if self._head else part
-            self._head = head.since(part.time_s[-1] - _HEAD_S)
-            self.end = frame_count(part)
-        return updates
-
-    def settle(self) -> list[Update]:
-        """Judge for good what has become final, if that is a second or more."""
-        due = self.end - _SETTLED_FRAMES >= self._settled + RATE_HZ
-        return self._settle(self.end - _SETTLED_FRAMES, np.inf) if due else []
+        """Take frames, and end the alarms of the findings that they settle."""
+        head = Recording.joined([self._head, piece]) if self._head else piece
+        self.now_s = piece.duration_s
+        wanted_s = max(self._decided / RATE_HZ - 1, self.now_s - WINDOW_S)
+        self._head = head.since(
+            min(self.now_s - _HEAD_S, wanted_s) if self._decided else self.now_s - _HEAD_S
+        )
+        self.detector.feed(piece)
+        self._watch_for_dip(head.since(piece.time_s[0] - _HEAD_S))
+        settled, self._settled = self._settled, []
+        return settled
 
     def finish(self) -> list[Update]:
-        return self._settle(self.end, self.end - WINDOW_FRAMES)
-
-    def _settle(self, until: int, last_window: float) -> list[Update]:
-        self._prepare(self._settled)
-        frames = range(self._next_window, max(until - WINDOW_FRAMES + 1, self._next_window))
-        windows = self._judge(window_starts(frames, frame_zero(self.outline), last_window))
-        self._settled, self._next_window = until, frames.stop
-        self._pieces = [self._pieces[0].since(min(until, self.end - 1) / RATE_HZ - MARGIN_S)]
-        horizon_s = frames.stop / RATE_HZ if last_window == np.inf else np.inf
-        updates = [
-            one for found in self.tracker.add(windows, horizon_s) for one in self._end(found)
+        self.detector.finish()
+        running = [
+            one
+            for one in self._settled
+            if one.state == "ended"
+            and one.alarm.finding.end_s > self.now_s - 1.5 / min(self.outline.rate_hz, 1)
         ]
-        for alarm in list(self._alarms):
-            if alarm.raised_s < min(horizon_s, self.tracker.open_since_s(alarm.finding.kind)):
+        for one in running:
+            if one.alarm.finding.subtype not in ("fault", "swell", "line_open"):
+                one.alarm.finding = replace(
+                    one.alarm.finding, notes=(*one.alarm.finding.notes, CUT_OFF)
+                )
+        return [*self._settled, *(Update("withdrawn", alarm) for alarm in self._alarms)]
+
+    def _on_step(self, released: list[Finding]) -> None:
+        self._due_s, shown = self.now_s, [one for one in released if self._counts(one)]
+        rivals = self.detector.unreleased
+        for finding, alarm in zip(shown, _matched([*shown, *rivals], self._alarms), strict=False):
+            data = self._waveform(self.detector.history, finding)
+            if not alarm:
+                alarm = Alarm(finding, self.now_s, self.now_s, finding)
+                self._settled.append(Update("raised", alarm))
+            else:
                 self._alarms.remove(alarm)
-                updates.append(Update("withdrawn", alarm, None))
-        self.tracker.forget(horizon_s)
-        return updates
+            alarm.finding = finding
+            self._settled.append(Update("ended", alarm, data))
 
-    def _prepare(self, first: int) -> None:
-        self._pieces = [Recording.joined(self._pieces)]
-        self.history.put(first, stretch(self._pieces[0], range(first, self.end)).traces)
-        self._decided = self.end
+    def _counts(self, finding: Finding) -> bool:
+        return finding.rank >= self._least or finding.kind == "tampering"
 
-    def _judge(self, starts: np.ndarray) -> Scan:
-        if not starts.size:
-            return self.latest[:0]
-        first, stop = int(starts[0]), int(starts[-1]) + WINDOW_FRAMES
-        if not self._noise_first <= first < stop <= self._noise_first + self._noise.shape[-1]:
-            self._noise_first = first - 2 * _SETTLED_FRAMES
-            frames = stop - self._noise_first + 2 * WINDOW_FRAMES
-            origin = frame_zero(self.outline) + self._noise_first
-            self._noise = keyed_noise(self.seed, self.outline.pmus, origin, frames)
-        noise = self._noise[..., first - self._noise_first : stop - self._noise_first]
-        return scan(self.model, self.history.frames(first, stop), noise, first, starts)
+    def _waveform(self, history: History, finding: Finding) -> Stretch | None:
+        """None once its start has left the history. What was saved earlier then stays."""
+        young = self.now_s - finding.start_s < 2 * LONGEST_DETAIL_S * history.clock.second_s
+        return waveform(history, finding) if young else None
 
-    def decide(self) -> list[Update]:
+    def _watch_for_dip(self, recent: Recording) -> None:
+        """Bring the next preview forward if a voltage has just passed the limit."""
+        if "vm" not in recent.quantities or self._due_s <= self.now_s:
+            return
+        least = TOLERANCE * self.detector.limits.voltage_step_percent / 100
+        voltage = recent["vm"]
+        if not (np.fmax.reduce(voltage) > np.fmin.reduce(voltage) * (1 + least)).any():
+            return
+        changes = voltage_changes(even_frames(recent, slice(None))[0], recent.rate_hz, least)
+        onsets_s = recent.time_s[0] + changes.frame[changes.rejected == 0] / recent.rate_hz
+        # The first frames have no second before them to compare with.
+        if (
+            fresh := onsets_s[(onsets_s > self._dip_s + _SOON_S) & (onsets_s > self.now_s - 1)]
+        ).size:
+            self._dip_s = fresh[0]
+            self._due_s = min(self._due_s, fresh[0] + DIP_DELAY_S)
+
+    def decide(self) -> None:
         """Purify and classify the window that ends with the newest frame."""
-        if self._head is None or self.end - self.start < WINDOW_FRAMES:
-            return []
-        if self.end - self._decided > _HEAD_FRAMES:
-            self._prepare(max(self._decided - _HEAD_FRAMES, self._settled))
-        elif self.end > self._decided:
-            frames = range(self.end - _HEAD_FRAMES, self.end)
-            self.history.put(frames.start, stretch(self._head, frames).traces)
-            self._decided = self.end
-        self.latest = self._judge(np.array([self.end - WINDOW_FRAMES]))
-        if not len(self.latest):
-            return []
-        # About one a second, as the final windows will be.
-        self._previews = self._previews.between(self._next_window / RATE_HZ, np.inf)
-        recent = Scan.joined([self._previews.between(-np.inf, self.latest.start_s[0]), self.latest])
-        if len(recent) < 2 or recent.start_s[-1] - recent.start_s[-2] > 0.98:
-            self._previews = recent
-        likely = np.flatnonzero((recent.present > 0).any(axis=0))
-        return [update for k in likely for update in self._early(TRACKS[k], recent)]
+        classifier, head = self.detector.judge.classifier, self._head
+        if head is None or not classifier.clock.has_model:
+            return
+        end = frame_count(head)
+        first = max(min(self._decided, end - _HEAD_FRAMES), end - WINDOW_FRAMES, 0)
+        if first > self._window.end:
+            self._window = Rolling(
+                (len(head.pmus), len(CHANNELS)), RATE_HZ, WINDOW_S + 2, np.nan, first
+            )
+        self._window.put(
+            first, stretch(head.since(first / RATE_HZ - 0.3), range(first, end)).traces
+        )
+        self._decided = end
+        stop = round(self.now_s * head.rate_hz)
+        self.latest = classifier.seeded({stop: self._window[end - WINDOW_FRAMES : end]}, 0)
+        unraised = [
+            KINDS.index(kind) for kind in set(KINDS) - {one.finding.kind for one in self._alarms}
+        ]
+        if (self.latest.logits[:, unraised] > 2).any():
+            self._due_s = min(self._due_s, self._previewed_s + _SOON_S * self._period_s)
 
-    def _early(self, kind: str, recent: Scan) -> list[Update]:
-        now_s, updates = self.end / RATE_HZ, []
-        if now_s - self._measured_s[kind] < _REMEASURE_S.get(kind, 1.0):
-            return []
-        windows, detections = self.tracker.forming(kind, recent)
-        for one in detections:
-            if self._alarm_for(kind, one.onset_s, np.inf) or not self._is_clear(one, now_s):
-                continue
-            self._measured_s[kind] = now_s
-            (candidate,) = measure(self.history, windows, [one], self.model.classes)
-            if candidate.confirmed:
-                size = {k: v for k, v in candidate.finding.size.items() if k not in _KNOWN_LATER}
-                updates.append(self._raise(replace(candidate.finding, size=size)))
+    def preview(self, hurried: bool = False) -> list[Update] | None:
+        """Raise, update and withdraw alarms, or return None if that is not due yet."""
+        late_s = _HURRIED_PREVIEW_S * (hurried and self._dip_s < self._previewed_s)
+        if self.now_s < self._due_s + late_s - 1e-6:
+            return None
+        found, self.history = self.detector.preview()
+        found, updates = [one for one in found if self._counts(one)], []
+        fresh_dip = self.now_s - self._dip_s < _SOON_S
+        self._previewed_s, self._due_s = (
+            self.now_s,
+            self.now_s + (_SOON_S if fresh_dip else self._period_s),
+        )
+        for finding, alarm in zip(found, _matched(found, self._alarms), strict=True):
+            assert self.history is not None
+            if not alarm:
+                self._alarms.append(alarm := Alarm(finding, self.now_s, self.now_s, finding))
+                updates.append(Update("raised", alarm, self._waveform(self.history, finding)))
+            elif finding != alarm.finding:
+                notable = _differs(finding, alarm.announced)
+                alarm.announced = finding if notable else alarm.announced
+                alarm.finding, data = (
+                    finding,
+                    self._waveform(self.history, finding) if notable else None,
+                )
+                updates.append(Update("updated" if notable else "refreshed", alarm, data))
+            alarm.seen_s = self.now_s
+        for alarm in [one for one in self._alarms if self.now_s - one.seen_s > _WITHDRAWN_AFTER_S]:
+            self._alarms.remove(alarm)
+            updates.append(Update("withdrawn", alarm))
         return updates
 
-    def _is_clear(self, one: Detection, now_s: float) -> bool:
-        # For its first seconds a loss of generation looks like switching, and a fault like a loss.
-        rival = {"voltage": "frequency", "frequency": "voltage"}.get(one.kind)
-        unrivalled = not rival or self.latest.present[0, TRACKS.index(rival)] < 0
-        return now_s - one.onset_s > RIPE_S[one.kind] or (
-            one.logit > EARLY_LOGIT[one.kind] and unrivalled
-        )
 
-    def _alarm_for(self, kind: str, start_s: float, end_s: float) -> Alarm | None:
-        def matches(raised: Finding) -> bool:
-            if kind in SEPARATION_S:
-                return abs(raised.start_s - start_s) < SEPARATION_S[kind]
-            return raised.start_s < end_s
+def _matched(findings: list[Finding], alarms: list[Alarm]) -> list[Alarm | None]:
+    """The alarm, if any, that each finding continues. The closest pairs are made first."""
+    pairs = sorted(
+        (distance, k, n)
+        for k, finding in enumerate(findings)
+        for n, alarm in enumerate(alarms)
+        if (distance := _distance(finding, alarm.finding)) < np.inf
+    )
+    matches: list[Alarm | None] = [None] * len(findings)
+    for _, k, n in pairs:
+        if matches[k] is None and alarms[n] not in matches:
+            matches[k] = alarms[n]
+    return matches
 
-        return next(
-            (a for a in self._alarms if a.finding.kind == kind and matches(a.finding)), None
-        )
 
-    def _raise(self, finding: Finding) -> Update:
-        self._alarms.append(Alarm(finding, self.end / RATE_HZ))
-        return Update("raised", self._alarms[-1], waveform(self.history, finding))
+def _distance(finding: Finding, raised: Finding) -> float:
+    apart_s = abs(finding.start_s - raised.start_s)
+    overlap = finding.start_s <= raised.end_s and raised.start_s <= finding.end_s
+    sudden = {finding.subtype, raised.subtype} & {"fault", "swell", "line_open"}
+    if finding.kind != raised.kind or not (
+        apart_s < _SAME_ONSET_S.get(finding.kind, 5) or (overlap and not sudden)
+    ):
+        return np.inf
+    if finding.frequency_hz and raised.frequency_hz:
+        ratio = abs(np.log(finding.frequency_hz / raised.frequency_hz))
+        return apart_s / 100 + ratio if ratio < 0.15 else np.inf
+    return apart_s + (finding.subtype != raised.subtype)
 
-    def _end(self, finding: Finding) -> list[Update]:
-        known = self._alarm_for(finding.kind, finding.start_s, finding.end_s)
-        updates = [] if known else [self._raise(finding)]
-        self._alarms.remove(alarm := known or updates[0].alarm)
-        alarm.finding, whole = finding, waveform(self.history, finding)
-        # The start of a very long finding is gone by now; what was saved when it was raised stays.
-        return [
-            *updates,
-            Update("ended", alarm, whole if np.isfinite(whole.traces[..., 0]).any() else None),
-        ]
+
+def _differs(finding: Finding, announced: Finding) -> bool:
+    if (finding.severity, finding.subtype) != (announced.severity, announced.subtype):
+        return True
+    return any(
+        abs(value - announced.size.get(name, 0)) > _NOTABLE_CHANGE * abs(value)
+        for name, value in finding.size.items()
+        if name.startswith(_MAIN_SIZES)
+    )

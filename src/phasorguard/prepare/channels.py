@@ -6,8 +6,8 @@ import numpy as np
 
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import CHANNELS, F, P, Q, V
-from phasorguard.prepare.clean import cells, drop_spikes
-from phasorguard.prepare.frames import drop_unsound, even_frames, recently
+from phasorguard.prepare.clean import drop_spikes
+from phasorguard.prepare.frames import FREQUENCY_RANGE, drop_unsound, even_frames, recently
 from phasorguard.prepare.resample import resample
 from phasorguard.prepare.voltage_changes import (
     LASTING_FRAMES,
@@ -33,7 +33,7 @@ class Cleaned:
     first_frame: int
     """Counted from the recording's first."""
     measured: dict[str, np.ndarray]
-    """What the limits judge: `vm`, `im` and `f` with their spikes, zeros and repeats, and
+    """What the limits judge: `vm`, `im` and `f` with their spikes and repeats, zeros too, and
     `angle_f`, the frequency that the angle implies."""
     changes: VoltageChanges
     """Its frames count from `first_frame`."""
@@ -75,7 +75,8 @@ def cleaned(
     traces[np.abs(traces) > _LARGEST_VALUE] = np.nan
     if "im" not in raw:
         measured["im"] = np.hypot(traces[:, P], traces[:, Q])
-    measured["f"] = np.where(problems["frozen"], measured["f"], traces[:, F])
+    repeated = problems["frozen"] & (np.abs(measured["f"] / nominal_hz - 1) <= FREQUENCY_RANGE)
+    measured["f"] = np.where(repeated, measured["f"], traces[:, F])
     measured["angle_f"] = _from_angle(raw["va"], rate_hz, nominal_hz) if "va" in raw else blank
     # The frame after the clock returns holds the angle's jump back.
     lost = marks["unsynchronised"].copy()
@@ -84,9 +85,7 @@ def cleaned(
         hertz[lost] = np.nan
     brief = changes[(changes.frames < LASTING_FRAMES) & (changes.rejected == 0)]
     faulted = np.zeros(traces.shape[-1], bool)
-    faulted[
-        cells(brief.pmu, brief.frame, (brief.frame + brief.frames).clip(max=len(faulted)))[1]
-    ] = 1
+    faulted[brief.cells(len(faulted))[1]] = True
     clock_frame = round(recording.origin_s * rate_hz) + first_frame
     problems["spike"] = drop_spikes(traces, clock_frame, rate_hz, faulted)
     return Cleaned(traces, first_frame, measured, changes, problems)

@@ -24,6 +24,13 @@ class PmuQuality:
     spikes: int
 
 
+def problem_counts(problems: dict[str, np.ndarray], frames: slice) -> dict[str, np.ndarray]:
+    """For each PMU, how many of these frames have each problem, and how many begin a gap."""
+    sound = problems["sound"]
+    marks = problems | {"gap": np.pad(sound[:, :-1] & ~sound[:, 1:], [(0, 0), (1, 0)])}
+    return {name: np.count_nonzero(where[:, frames], axis=1) for name, where in marks.items()}
+
+
 def summarise_quality(
     recording: Recording, parts: Iterable[dict[str, np.ndarray]]
 ) -> list[PmuQuality]:

@@ -10,6 +10,7 @@ import numpy as np
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import CHANNELS, RATE_HZ, WINDOW_S
 from phasorguard.prepare.channels import power_unit, prepare
+from phasorguard.prepare.quality import problem_counts
 
 MARGIN_S = 14
 """Beyond what any step of the preparation looks at, so that stretches agree with the whole."""
@@ -83,13 +84,10 @@ def stretch(recording: Recording, frames: range, counted: range | None = None) -
         max(round(edge / RATE_HZ * recording.rate_hz) - skipped, 0)
         for edge in (counted.start, counted.stop)
     ]
-    sound = prepared.problems["sound"]
-    marks = prepared.problems | {"gap": np.pad(sound[:, :-1] & ~sound[:, 1:], [(0, 0), (1, 0)])}
-    problems = {name: where[:, slice(*own)].sum(axis=1) for name, where in marks.items()}
-    return Stretch(traces, time_s, problems)
+    return Stretch(traces, time_s, problem_counts(prepared.problems, slice(*own)))
 
 
-def as_recording(part: Stretch, source: Recording) -> Recording:
+def as_recording(part: Stretch, source: Recording, rate_hz: float = RATE_HZ) -> Recording:
     """Prepared traces as a recording of their own, in the source's units and on its clock."""
     units: dict[tuple[str, str], str] = {}
     for pmu in source.pmus:
@@ -98,12 +96,12 @@ def as_recording(part: Stretch, source: Recording) -> Recording:
         units |= {(pmu, quantity): unit for quantity, unit in own.items() if unit}
     return replace(
         source,
-        time_s=np.arange(len(part.time_s)) / RATE_HZ,
+        time_s=np.arange(len(part.time_s)) / rate_hz,
         quantities=("p", "q", "vm", "f"),
         values=part.traces.transpose(2, 0, 1).astype(float),
-        rate_hz=RATE_HZ,
+        rate_hz=rate_hz,
         units=units,
         flagged=None,
         unsynchronised=None,
-        origin_s=frame_zero(source) / RATE_HZ + part.time_s[0],
+        origin_s=round(source.origin_s * rate_hz) / rate_hz + part.time_s[0],
     )

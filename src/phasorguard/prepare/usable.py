@@ -18,12 +18,12 @@ def usable(windows: np.ndarray) -> np.ndarray:
     return frames.max(axis=(-2, -1)) >= LEAST_SHARE * WINDOW_FRAMES
 
 
-def check_rate(recording: Recording) -> None:
-    slowest, fastest = RATE_RANGE_HZ
+def check_rate(recording: Recording, range_hz: tuple[float, float] = RATE_RANGE_HZ) -> None:
+    slowest, fastest = range_hz
     if not slowest <= recording.rate_hz <= fastest:
         raise InputError(
             f"{recording.source} has {recording.rate_hz:.4g} frames/s and analysis needs "
-            f"{slowest} to {fastest}: export it at the PMUs' own rate or, if its times are "
+            f"{slowest:.1g} to {fastest}: export it at the PMUs' own rate or, if its times are "
             "milliseconds, name that column time_ms"
         )
 

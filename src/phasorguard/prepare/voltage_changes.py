@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.core.traces import median
+from phasorguard.prepare.clean import cells
 from phasorguard.prepare.device_groups import device_numbers
 
 LEAST_CHANGE = 0.03
@@ -25,7 +26,8 @@ _ABRUPT = 5
 """In typical changes from frame to frame, which a sine wave never exceeds by more than half."""
 _WITNESS_LEAP = 15
 """In the same unit, and higher, because among many PMUs one is always on the move."""
-_WITNESS_CHANGE, _LEAST_CURRENT_RISE = 0.005, 0.05
+_WITNESS_CHANGE, _WITNESS_JOLT, _LEAST_CURRENT_RISE = 0.005, 2e-4, 0.05
+_ALIKE = 0.9
 _SPARE_ANGLE_DEG, _LEAST_ANGLE_JUMP_DEG = 10, 0.5
 REASONS = ("", "too brief, and nothing else shows it", "its angle or frequency is impossible")
 
@@ -36,8 +38,10 @@ class VoltageChanges:
 
     frame: np.ndarray
     pmu: np.ndarray
+    level: np.ndarray
+    """The voltage before it."""
     size: np.ndarray
-    """As a share of the level before, within its first frames. A dip is negative."""
+    """As a share of that level, within its first frames. A dip is negative."""
     frames: np.ndarray
     """How long it holds, counted up to LASTING_FRAMES."""
     abrupt: np.ndarray
@@ -51,9 +55,17 @@ class VoltageChanges:
     def __getitem__(self, rows: Any) -> "VoltageChanges":
         return VoltageChanges(*(values[rows] for values in vars(self).values()))
 
+    def joined(self, later: "VoltageChanges") -> "VoltageChanges":
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return VoltageChanges(*map(np.concatenate, pairs))
+
+    def cells(self, frames: int) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of their first frames, in an array of shape (PMUs, frames)."""
+        return cells(self.pmu, self.frame, np.minimum(self.frame + self.frames, frames))
+
     @classmethod
     def none(cls) -> "VoltageChanges":
-        return cls(*(np.empty(0, kind) for kind in (int, int, float, int, bool, int)))
+        return cls(*(np.empty(0, kind) for kind in (int, int, float, float, int, bool, int)))
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -81,6 +93,9 @@ def voltage_changes(
     for frame in np.unique(found.frame[brief]).tolist():
         same = brief[found.frame[brief] == frame]
         found.rejected[same] = _verdict(raw, found[same], rate_hz)
+    # A PMU that shows only a frame or two of a real fault shares in it.
+    real = found.frame[found.rejected == 0, None] + np.arange(-2, 3)
+    found.rejected[np.isin(found.frame, real)] = 0
     return found[np.argsort(found.frame, kind="stable")]
 
 
@@ -106,15 +121,15 @@ def _onsets(voltage: np.ndarray, rate_hz: float, least: float) -> VoltageChanges
     reach = LASTING_FRAMES - 1
     change = sign[:, None] * (_around(packed, row, place, -reach, reach + 1) / level[:, None] - 1)
     peak = np.fmax.reduce(change[:, reach:], axis=1)
-    # The shoulders of a filtered dip count from a third of the limit, or of a deeper change.
-    held = change >= np.minimum(peak, 3 * least)[:, None] / 3
-    frames = sum(side.cumprod(axis=1).sum(axis=1) for side in (held[:, reach:], held[:, 2::-1]))
     before = max(second, _FEWEST_FRAMES_BEFORE)
     jumps = np.abs(np.diff(_around(packed, row, place, -before - 1, reach + 1)))
     calm = np.nan_to_num(median(jumps[:, :before]))
     abrupt = np.fmax.reduce(jumps[:, before - 1 :], axis=1) > _ABRUPT * calm
-    frames = np.minimum(frames, LASTING_FRAMES)
-    return VoltageChanges(frame[row, place], row, sign * peak, frames, abrupt, 0 * row)
+    # The shoulders of a filtered dip count too, where they stand above the noise.
+    held = change >= np.maximum(np.minimum(peak / 3, least), 2 * calm / level)[:, None]
+    frames = sum(side.cumprod(axis=1).sum(axis=1) for side in (held[:, reach:], held[:, 2::-1]))
+    frames = np.clip(frames, 1, LASTING_FRAMES)
+    return VoltageChanges(frame[row, place], row, level, sign * peak, frames, abrupt, 0 * row)
 
 
 def _of_last(pick: np.ufunc, values: np.ndarray, frames: int) -> np.ndarray:
@@ -167,7 +182,13 @@ def _verdict(raw: Mapping[str, np.ndarray], onsets: VoltageChanges, rate_hz: flo
         return np.where(change > _WITNESS_LEAP * calm, change / level, 0)
 
     moved = leap("vm", np.sign(size))
-    sees = moved >= _WITNESS_CHANGE
+    around = raw["vm"][:, max(first - 3, 0) : during.stop + 2]
+    around = np.where(around > 0, around, np.nan)
+    sees = (moved >= _WITNESS_CHANGE) & moves_alike(around - median(around[:, :3])[:, None], pmu)
+    if "f" in raw:
+        # A sensor without a voltage channel feels a fault as a jolt of frequency.
+        jolt = np.fmax(leap("f", 1), leap("f", -1)) * np.isnan(raw["vm"][:, near]).all(axis=1)
+        sees |= jolt >= _WITNESS_JOLT
     sees[onsets.pmu] = True
     devices = device_numbers(*(raw[name][sees, near] for name in ("vm", "f") if name in raw))
     witnesses = int(len(set(devices.tolist())) > 1)
@@ -179,6 +200,13 @@ def _verdict(raw: Mapping[str, np.ndarray], onsets: VoltageChanges, rate_hz: flo
     if "f" in raw and (with_frequency := moved * np.isfinite(raw["f"][:, first])).any():
         pmu = with_frequency.argmax() if with_frequency.max() > abs(size) / 2 else pmu
     return 2 * _is_garbled({name: values[pmu] for name, values in raw.items()}, during, abs(size))
+
+
+def moves_alike(change: np.ndarray, pmu: int) -> np.ndarray:
+    """Whether each row has the shape of one PMU's. Two glitches that coincide seldom do."""
+    change = np.nan_to_num(change) * np.isfinite(change[pmu])
+    norms = np.linalg.norm(change, axis=1)
+    return change @ change[pmu] >= _ALIKE * norms * norms[pmu]
 
 
 def _is_garbled(own: Mapping[str, np.ndarray], during: slice, depth: float) -> bool:

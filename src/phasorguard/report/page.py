@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader
 
 from phasorguard.core.files import PathLike, atomic, check_output
 from phasorguard.detect.findings import Findings
+from phasorguard.detect.overview import MOST_DETAILS
 from phasorguard.report.event_plots import plot_finding, plot_overview
 from phasorguard.report.figures import KIND_COLOURS, inline_svg
 
@@ -37,7 +38,16 @@ def write_report(
         return
     recording = findings.recording
     check_output(path, recording.source)
-    waveforms = (findings.overview.waveforms.get((one.kind, one.start_s)) for one in findings)
+    parts = findings.records or (findings,)
+    plots = (
+        (part, one, part.overview.waveforms.get((one.kind, one.start_s)))
+        for part in parts
+        for one in part
+    )
+    drawn = [(k, part, one, data) for k, (part, one, data) in enumerate(plots) if data]
+    drawn = sorted(
+        sorted(drawn, key=lambda row: -row[2].rank)[:MOST_DETAILS], key=lambda row: row[0]
+    )
     write_page(
         "findings.html",
         path,
@@ -45,10 +55,8 @@ def write_report(
         recording=recording,
         notes=notes,
         verdicts=verdicts,
-        overview=inline_svg(plot_overview(findings)),
+        overview="" if findings.records else inline_svg(plot_overview(findings)),
         details={
-            k: inline_svg(plot_finding(recording, findings[k], part))
-            for k, part in enumerate(waveforms)
-            if part
+            k: inline_svg(plot_finding(part.recording, one, data)) for k, part, one, data in drawn
         },
     )

@@ -1,6 +1,5 @@
 """From a data set to an event model: what to build, the order of its stages, and its card."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import torch
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, check_output
-from phasorguard.core.resume import resume_folder
+from phasorguard.core.resume import resumable
 from phasorguard.core.windows import CHANNELS, RATE_HZ, WINDOW_FRAMES, Windows
 from phasorguard.core.workers import Progress, no_progress
 from phasorguard.events.guard import CLASSIFIERS, ESTIMATORS, ExportedGuard, Guard
@@ -112,27 +111,28 @@ def train_events(
     settings = {"command": "train events", "epochs": epochs, **asdict(plan), "data": labels.made_by}
     settings |= {"test": read_labels(test).made_by} if test else {}
     settings |= {"from": start.card["trained_by"]} if start else {}
-    folder, seed = resume_folder(out, settings, seed)
-    torch.manual_seed(seed)
-    if start:
-        guard = _continued(start, labels.classes)
-    else:
-        guard = Guard(plan.architecture(training, labels.classes))
-    fit_guard(guard, plan, training, epochs, seed, folder, progress, fine_tune=bool(start))
-    model = as_model(guard, str(out), {"trained_by": settings | {"seed": seed}})
-    scores = {"validation": score(model, split(True))}
-    if start:
-        scores["validation before"] = score(start, split(True))
-    if test:
-        scores["test"] = score(model, read_blocks(test))
-    card = model.card | {"scores": scores}
-    if model.finds_events:
-        card["tampering"] = (
-            start.card["tampering"] if start else tamper_threshold(model, split(True))
-        )
-    file = replace(model.file, card=card)
-    file.save(out)
-    shutil.rmtree(folder)
+    with resumable(out, settings, seed) as (folder, seed):
+        torch.manual_seed(seed)
+        if start:
+            guard = _continued(start, labels.classes)
+        else:
+            guard = Guard(plan.architecture(training, labels.classes))
+        fit_guard(guard, plan, training, epochs, seed, folder, progress, fine_tune=bool(start))
+        model = as_model(guard, str(out), {"trained_by": settings | {"seed": seed}})
+        scores = {"validation": score(model, split(True))}
+        if start:
+            scores["validation before"] = score(start, split(True))
+        if test:
+            scores["test"] = score(model, read_blocks(test))
+        card = model.card | {"scores": scores}
+        if model.finds_events:
+            card["tampering"] = (
+                start.card["tampering"] if start else tamper_threshold(model, split(True))
+            )
+        if start and "findings" in start.card:
+            card["findings"] = start.card["findings"]
+        file = replace(model.file, card=card)
+        file.save(out)
     return EventModel(file)
 
 

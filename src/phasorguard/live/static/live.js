@@ -3,6 +3,7 @@ const COLOURS = ["#0f766e", "#b45309", "#be123c", "#4338ca", "#4d7c0f", "#64748b
 const HEADLINES = {
   lost: "STREAM LOST: the state of the grid is unknown",
   "not enough data": "NOT ENOUGH DATA: the state of the grid is unknown",
+  degraded: "DEGRADED: a source or a quarter of the PMUs is gone",
   starting: "Starting: the first 12 seconds are being collected",
 };
 const byId = (id) => document.getElementById(id);
@@ -73,7 +74,7 @@ function show(state) {
   const active = [...new Set(raised.map((alarm) => alarm.kind))].join(", ");
   const watching = state.status === "watching", ms = state.decision_ms;
   document.body.className = watching ? (active ? "alarm" : "") : state.status === "starting" ? "starting" : "lost";
-  document.title = byId("status").textContent = HEADLINES[state.status] ?? (active ? `Alarm: ${active}` : "Watching: no event");
+  document.title = byId("status").textContent = [active && `Alarm: ${active}`, HEADLINES[state.status]].filter(Boolean).join(" · ") || "Watching: no event";
   byId("timing").textContent = !watching ? "" : [
     ms["0.5"] && `decision ${ms["0.5"].toFixed(1)} ms (99 %: ${ms["0.99"].toFixed(1)})`,
     state.delay_s > -1 && state.delay_s < 3600 ? `data ${(1000 * state.delay_s).toFixed(0)} ms old` : "stamps are not of the present",
