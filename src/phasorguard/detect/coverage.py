@@ -78,7 +78,7 @@ class Coverage:
             self._blind.add(0, self.end_s, float(edges_s[0]))
         self.start_s, self.end_s = np.fmin(self.start_s, edges_s[0]), float(edges_s[-1])
         self._unseen = {k for k in self._unseen if np.isnan(segment.arrays[f"second_{k}"]).all()}
-        anyone = usable.any(axis=0, keepdims=True)
+        anyone = usable.sum(axis=0, keepdims=True) > 0
         usable = segment.arrays["reporting"] & anyone
         self.usable_s += usable @ np.diff(edges_s)
         self._blind.add_mask(~anyone, edges_s)

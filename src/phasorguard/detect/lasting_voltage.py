@@ -90,7 +90,8 @@ class LastingVoltageLimit:
             # A second's median lags behind a voltage that is still falling.
             now = median(history.voltage[history.end - 2 * LASTING_FRAMES + 1 : history.end])
             for one in self._excursions if history.clock.second > 2 * LASTING_FRAMES else ():
-                one.latest = np.maximum(one.latest, one.sign * (now / one.level - 1))
+                inside = (self._state > NORMAL) & (self._state <= one.stage)
+                one.latest = np.where(inside, one.sign * (now / one.level - 1), np.nan)
         return closed + self.open * history.last_step
 
     def _find_first_levels(self, voltage: np.ndarray) -> np.ndarray:

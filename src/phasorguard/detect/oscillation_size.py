@@ -154,7 +154,7 @@ class Swings:
             series = cut(series, 0, (count + blocks - 1) * hop, 0).reshape(len(series), -1, hop)
             weights = cut(weights.astype(np.float32), 0, blocks * hop, 0).reshape(-1, hop)
             parts = (series @ weights.T).reshape(*series.shape[:2], -1, blocks)
-            return sum(parts[:, k : k + count, :, k] for k in range(blocks))
+            return np.sum([parts[:, k : k + count, :, k] for k in range(blocks)], axis=0)
 
         amplitude = np.linalg.norm(filtered(self.bridged[rows, samples], kernel), axis=-1)
         if (patchy := self.patchy[rows]).any():
