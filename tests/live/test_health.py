@@ -93,5 +93,6 @@ def test_a_finding_that_the_streams_end_cuts_off_says_so(make_recording, tmp_pat
     recording["vm"][600:] *= 0.5
     entries, _, handler = handled(recording, tmp_path)
     handler.finish()
-    ended = sorted((e["start_s"], e.get("cut_off")) for e in entries if e["state"] == "ended")
+    ended = [e for e in entries if (e["state"], e["kind"]) == ("ended", "voltage")]
+    ended = sorted((e["start_s"], e.get("cut_off")) for e in ended)
     assert ended == [(5, None), (20, True)]

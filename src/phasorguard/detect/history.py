@@ -93,6 +93,8 @@ class History:
         self.dead, self.islanded = each_second(False), each_second(False)
         self.onsets_s: list[float] = []
         """Of the latest voltage and frequency events, whose ringdowns are no oscillations."""
+        self.doubted_s = np.inf
+        """The earliest onset, in this step, of an event that too few of several devices see."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "History":
         """The measurements are shared. The next step overwrites whatever a copy adds to them."""

@@ -8,16 +8,16 @@ from phasorguard.detect.confirmation import Judge
 from phasorguard.detect.history import History
 from phasorguard.detect.window_verdicts import NOISE_SPREAD, SPARSE_SECONDS, WindowVerdicts
 
-_HOP_SECONDS, _FEWEST_WINDOWS = 2, 4
-_LIKELY_LOGIT = {"tampering": 1.5, "other": 2.0}
+_HOP_SECONDS, _FEWEST_WINDOWS, _LONGEST_LOOK_S = 2, 4, 90
+_LIKELY_LOGIT = {"tampering": 1.0, "other": 2.0}
 
 
 class Spells:
-    """Once a sparse window looks suspicious, every second window around it is judged."""
+    """Windows are judged densely around a suspicious one, and around an uncorroborated event."""
 
     def __init__(self, history: History, judge: Judge, track: str) -> None:
         self.history, self.judge, self.track = history, judge, track
-        self._judged = 0
+        self._judged, self._doubted_s = 0, np.inf
         self._run: list[tuple[int, float]] = []
         """The end and the logit of each window in the present run of likely ones."""
         self._suspected = np.zeros(len(history.pmus))
@@ -42,15 +42,22 @@ class Spells:
 
     def step(self, windows: WindowVerdicts) -> list[Finding]:
         history, closed = self.history, []
+        clock, first = history.clock, history.end
         if self._run or self._is_suspicious(windows):
-            hop = _HOP_SECONDS * history.clock.second
-            first = max(
-                self._judged,
-                history.newest.start * history.clock.second - SPARSE_SECONDS * history.clock.second,
+            first = (history.newest.start - SPARSE_SECONDS) * clock.second
+        if (
+            self.track == "tampering"
+            and clock.has_model
+            and self._doubted_s != history.doubted_s < np.inf
+        ):
+            self._doubted_s = history.doubted_s
+            first = min(
+                first, clock.frames(max(history.doubted_s, history.end_s - _LONGEST_LOOK_S))
             )
-            found = self.judge.classifier.steady(
-                history, range(first // hop * hop + hop, history.end + 1, hop)
-            )
+        if first < history.end:
+            hop = _HOP_SECONDS * clock.second
+            stops = range(max(first, self._judged) // hop * hop + hop, history.end + 1, hop)
+            found = self.judge.classifier.steady(history, stops)
             self._judged = history.end
             for stop, logit, suspicion in zip(
                 found.stop.tolist(), found.of(self.track), found.suspicion, strict=True

@@ -82,6 +82,7 @@ class Stages:
     @np.errstate(invalid="ignore", divide="ignore", over="ignore")
     def _step(self, windows: WindowVerdicts) -> list[Finding]:
         history, closed, running = self.history, [], []
+        history.doubted_s = np.inf
         for name, stage in self._physical.items():
             closed += [Candidate(name, self._labelled(one)) for one in stage.step()]
         for name, watcher in self._with_windows.items():

@@ -29,10 +29,13 @@ def witnesses(
     devices, second = devices_at(history, onset_s), int(onset_s / history.clock.second_s)
     usable = history.usable[second - 1 : second + 2].any(axis=1) | sees
     out = ~(history.reporting[second - 1 : second + 2].any(axis=1) | usable)
-    liars = max((len(set(devices[usable].tolist())) + 8) // 10, 1)
+    count = len(set(devices[usable].tolist()))
+    corroborated = len(set(devices[sees].tolist())) > max((count + 8) // 10, 1)
+    if count > 2 and not corroborated:
+        history.doubted_s = min(history.doubted_s, onset_s)
     return {
         "pmus": most_affected(history.pmus, np.nan_to_num(effect)),
-        "corroborated": len(set(devices[sees].tolist())) > liars,
+        "corroborated": corroborated,
         "pmus_out": tuple(sorted(history.pmus[k] for k in np.flatnonzero(out))),
     }
 
