@@ -221,3 +221,60 @@ def test_slow_short_and_odd_recordings_are_replayed(make_recording, rate_hz, sec
         expected = np.interp(found.time_s, recording.time_s, recording["f"][:, 1])
         assert (found.rate_hz, len(expected)) == (19, 94)
         np.testing.assert_allclose(found["f"][:, 1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_stamps_break_the_joiner(device, seed):
+    """Time advances within each start, and a sound source beside a wild one loses nothing."""
+    rng = np.random.default_rng(seed)
+    steps_s = rng.choice([0, 0.1, -0.1, 2, -2, 4.9, -4.9, 7, -7, 3600, -3600], FRAMES)
+    offsets_s = np.repeat(steps_s, rng.geometric(0.5 / 3**seed, FRAMES))[:FRAMES]
+    offsets_s[:30] = 0
+    recording, _ = joined(stream(device, "Wild", offsets_s), stream(device, "Good"))
+    assert_whole(recording, "Good")
+
+
+def test_a_gap_that_all_sources_share_is_no_clock_fault(device):
+    gap_s = 16 * (np.arange(FRAMES) >= 200)
+    recording, troubles = joined(stream(device, "A", gap_s), stream(device, "B", gap_s, 0.05))
+    assert np.isfinite(recording["vm"]).all() and recording.duration_s == pytest.approx(31)
+    assert recording.unsynchronised is None and not troubles
+
+
+@pytest.mark.parametrize("offset_s", [1, -3600])
+def test_the_monitor_finds_a_fault_beside_a_wrong_clock_and_a_stray_stamp(
+    device, offset_s, tmp_path
+):
+    rng, time_s = np.random.default_rng(0), np.arange(900) / 30
+    dip = 0.3 * ((time_s >= 20) & (time_s < 20.2))
+
+    def serve(door, source, stamps, dip):
+        with door.accept()[0] as link:
+            link.sendall(source.configuration())
+            for stamp, own_s, depth in zip(stamps, time_s, dip, strict=True):
+                phasors = np.array([1e5 * (1 - depth), 500 * (1 + 5 * depth)])
+                phasors = phasors * (1 + 1e-4 * rng.standard_normal(2)) * np.exp(0.06j * own_s)
+                link.sendall(source.data(stamp, phasors, 0.01 + 1e-4 * rng.standard_normal()))
+            link.shutdown(socket.SHUT_WR)
+            while link.recv(999):
+                pass
+
+    good = (
+        device({"A": ["V1", "I1"], "B": ["V1", "I1"]}),
+        START_S + time_s + 4 * (time_s == 19),
+        dip,
+    )
+    bad = device({"C": ["V1", "I1"]}), START_S + time_s + offset_s, 0 * dip
+    with ExitStack() as stack:
+        doors = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
+        for door, source in zip(doors, (bad, good), strict=True):
+            Thread(target=serve, args=(door, *source), daemon=True).start()
+        urls, entries = [f"tcp://127.0.0.1:{door.getsockname()[1]}" for door in doors], []
+        options = {"page": None, "once": True, "seed": 0, "wait_s": 2}
+        pg.monitor(*urls, log=tmp_path, on_alarm=entries.append, **options)
+    found = [one for one in entries if one["kind"] in ("voltage", "frequency", "oscillation")]
+    (ended,) = (one for one in found if one["state"] == "ended")
+    assert ended["kind"] == "voltage" and ended["start_utc"][:21] in (
+        "2024-03-15T12:00:19.9",
+        "2024-03-15T12:00:20.0",
+    )

@@ -118,8 +118,9 @@ class Joiner:
             source.first_s, source.on_time_s, source.shift_s = *frames.seconds[[0, 0]], 0.0
         # Frames that follow on may run ahead, as the others are waited for.
         ahead = jumped and self._history and frames.seconds[0] > self._history[-1].time_s + JUMP_S
-        if ahead or frames.seconds[-1] + source.shift_s < self._earliest_s(source):
-            self._align(source, frames.seconds[0], jumped, now)
+        own_s = frames.seconds[0] if jumped else source.clock.now_s
+        if ahead or own_s + source.shift_s < self._earliest_s(source):
+            self._align(source, own_s, jumped, now)
         if source.shift_s:
             moved_s = frames.seconds + source.shift_s
             frames = Frames(moved_s, frames.values, frames.status | STATUS_SYNC_LOST)
@@ -132,6 +133,8 @@ class Joiner:
             self._history.popleft()
         if len(self._sources) > 1:
             self._measure_lag(source, frames.seconds[-1], now)
+        else:
+            source.on_time_s = source.clock.now_s
 
     def _earliest_s(self, source: _Source) -> float:
         """Of the times that a source can still be waited for."""
@@ -141,8 +144,10 @@ class Joiner:
         return min(latest_s, self._history[0].time_s) if len(self._sources) > 1 else latest_s
 
     def _measure_lag(self, source: _Source, time_s: float, now: float) -> None:
-        reached = bisect_left(self._history, time_s - _SLACK_S, key=lambda one: one.time_s)
-        source.lag_s = min(now - self._history[reached].at, JUMP_S)
+        # What is still due may be older than the history.
+        arrivals = self._due if self._due and time_s > self._released_s else self._history
+        reached = bisect_left(arrivals, time_s - _SLACK_S, key=lambda one: one.time_s)
+        source.lag_s = now - arrivals[min(reached, len(arrivals) - 1)].at
         source.behind_s = self._history[-1].time_s - time_s
         # Half the limit ends it, so that a source near the limit is not named again and again.
         limit_s = max(LATE_S, self.wait_s) / (1 + source.is_late)
@@ -151,35 +156,41 @@ class Joiner:
 
     def _align(self, odd: _Source, odd_s: float, jumped: bool, now: float) -> None:
         """Choose the clock that the joined stream follows, and move the sources that disagree."""
-        live = [one for one in self._sources.values() if one.is_live(now) or one is odd]
         started = self._outline is not None
-        own_s = {one: one.clock.now_s if started else one.first_s for one in live}
+        own_s = {
+            one: one.clock.now_s if started else one.first_s
+            for one in self._sources.values()
+            # After a gap that all share, the others are about to jump too.
+            if one.is_live(now) and not (jumped and one.clock.is_jumping_to(odd_s))
+        }
         own_s[odd] = odd_s if started else odd.first_s
 
         def agree(one: _Source, other: _Source) -> bool:
             return abs(own_s[one] - own_s[other]) <= min(one.clock.jump_s, other.clock.jump_s)
 
-        def merit(one: _Source) -> tuple[bool, bool, bool, int]:
+        def merit(one: _Source) -> tuple[bool, bool, bool, int, int]:
             present = abs(own_s[one] - time.time()) < _PRESENT_S
             followed = started and not one.shift_s and not (one is odd and jumped)
-            pmus = sum(len(other.wiring.pmus) for other in live if agree(one, other))
-            return present, one.synchronised, followed, pmus
+            pmus = sum(len(other.wiring.pmus) for other in own_s if agree(one, other))
+            return present, one.synchronised, followed, -one.clock.steps, pmus
 
-        best = max(live, key=merit)
-        moved = best is odd or bool(best.shift_s)
-        if moved and started:
+        best = max(own_s, key=merit)
+        if started and (best.shift_s or (best is odd and jumped)):
             self._release(np.inf)
             if own_s[best] <= self._released_s:
                 self._restart()
-        for one in live:
+        for one in own_s:
             shift_s = 0.0 if agree(one, best) else _round_shift_s(own_s[best] - own_s[one])
-            if moved or one is odd:
-                if not started:
-                    one.held = [_shifted(part, shift_s, one.shift_s) for part in one.held]
-                one.shift_s, one.lag_s = shift_s, 0.0
-        if moved:
-            self._history.clear()
-            self._due.clear()
+            if not started:
+                one.held = [_shifted(part, shift_s, one.shift_s) for part in one.held]
+            elif shift_s < one.shift_s:
+                one.held = [part for part in one.held if part.seconds[-1] <= own_s[best]]
+            one.shift_s, one.lag_s = shift_s, one.lag_s * (shift_s == one.shift_s)
+        reached_s = best.clock.now_s
+        for arrivals in (self._history, self._due):
+            kept = [one for one in arrivals if one.time_s <= reached_s]
+            arrivals.clear()
+            arrivals += [one for one in kept if started or one.time_s >= best.first_s]
 
     def _restart(self) -> None:
         self._release(np.inf)

@@ -42,6 +42,9 @@ class SourceClock:
         self.interval_s, self.counts = 1 / rate_hz, counts
         self.jump_s = max(JUMP_S, 3 * self.interval_s)
         self.now_s = np.nan
+        """The latest time that is believed."""
+        self.steps = 0
+        """How often the time has leapt."""
         self._waiting: list[_Waiting] = []
         self._taken, self._highest_s = 0, -np.inf
         self._patience = max(_FRAMES_AFTER_JUMP, patience_s * rate_hz)
@@ -57,6 +60,10 @@ class SourceClock:
     def rest(self) -> list[Believed]:
         """At the end of the stream: the frames that only lack others to agree with them."""
         return self._believed(at_end=True)
+
+    def is_jumping_to(self, time_s: float) -> bool:
+        far = (one.frames for one in self._waiting if not self._is_near(one.frames))
+        return any(abs(run.seconds[0] - time_s) < self.jump_s for run in far)
 
     def _is_near(self, run: Frames) -> bool:
         return bool(abs(run.seconds[0] - self.now_s) <= self.jump_s)
@@ -105,13 +112,14 @@ class SourceClock:
         first = min(runs, key=lambda run: run.seconds[0])
         step_s = first.seconds[0] - self.now_s
         small = 0 < step_s < max(_SMALL_GAP_S, 2.5 * self.interval_s)
-        needed = _FRAMES_AFTER_GAP if small else _FRAMES_AFTER_JUMP
+        needed = _FRAMES_AFTER_GAP if small or self.interval_s >= 1 else _FRAMES_AFTER_JUMP
         agreed = sum(len(run.seconds) for run in runs) >= needed
         last_chance = at_end and (small or np.isnan(step_s))
         return first if agreed or last_chance or self._follows_on(first) else None
 
     def _accept(self, run: Frames) -> Believed:
         self._taken += len(run.seconds)
+        self.steps += bool(abs(run.seconds[0] - self.now_s) > _SMALL_GAP_S + self.interval_s)
         if jumped := not self._is_near(run):
             self.counts["clock_jumps"] += not np.isnan(self.now_s)
             self.now_s = self._highest_s = -np.inf
