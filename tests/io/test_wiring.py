@@ -203,6 +203,14 @@ def test_a_part_without_its_partner():
             pg.read(table.rename({"Camino Real voltage": name}))
 
 
+def test_a_simulated_run_that_slips_poles_is_in_degrees():
+    fault = pg.Scenario((pg.BusFault(7, 0.1, 0.7),))
+    table = pg.simulate_run(pg.load_case("wscc9"), fault, seconds=2).to_frame()
+    recording = pg.read(table)
+    assert len(recording.pmus) == 9 and recording.units["7", "vm"] == "pu"
+    np.testing.assert_array_equal(recording["va"][:, recording.pmus.index("7")], table["va_7"])
+
+
 def test_a_bus_that_dies_is_no_negative_sequence():
     table = as_table("V1=v+ V2=v+")
     dead = pl.when(pl.col("time") < 0.2).then(pl.col("V2_Mag [V]")).otherwise(0)

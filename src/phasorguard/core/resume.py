@@ -25,7 +25,7 @@ def resumable(
     given. Anything that a different job left is cleared. A second run on `out` is refused.
     """
     with claimed(out):
-        folder, seed = resume_folder(out, settings, seed)
+        folder, seed = _job_folder(out, settings, seed)
         resumed = any(file.name != "job.json" for file in folder.iterdir())
         try:
             yield folder, seed
@@ -42,7 +42,7 @@ def resumable(
         shutil.rmtree(folder)
 
 
-def resume_folder(out: PathLike, settings: dict[str, Any], seed: int | None) -> tuple[Path, int]:
+def _job_folder(out: PathLike, settings: dict[str, Any], seed: int | None) -> tuple[Path, int]:
     folder = Path(f"{out}.partial")
     record, settings = folder / "job.json", json.loads(json.dumps(settings))
     # A run that was killed as it wrote its record leaves only a hidden scratch file.

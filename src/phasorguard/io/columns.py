@@ -130,13 +130,13 @@ def meaning_of(channel: Channel | None) -> str:
 
 def _with_simulator_units(table: Table, channels: dict[int, Channel]) -> dict[int, Channel]:
     """`simulate run` writes fixed column names, whose units are documented and not stated."""
-    if table.names[0] != "time_s" or not table.names[-1].startswith("speed_"):
+    if table.names[0] != "time_s" or not any(name.startswith("speed_") for name in table.names):
         return channels
     return {
         k: replace(one, unit={"vm": "pu", "va": "deg"}[one.quantity])
         for k, one in channels.items()
-        if one.quantity in ("vm", "va")
-    }
+        if one.quantity in ("vm", "va") and table.names[k].startswith(f"{one.quantity}_")
+    } or channels
 
 
 def _series(table: Table, column: int, channel: Channel) -> Series:

@@ -38,6 +38,10 @@ def infer_angle_unit(
 
     `turns` pairs an angle's change in each frame with the turns that its frequency accounts for.
     """
+    finite = [angle[np.isfinite(angle)] for angle in angles]
+    # Only degrees wrap by 360.
+    if any((np.abs(np.diff(angle)) > 300).any() and np.abs(angle).max() <= 360 for angle in finite):
+        return "deg"
     for change, expected in turns:
         telling = np.isfinite(change) & (np.abs(expected) > 3e-5)
         if telling.sum() > 30:
@@ -45,7 +49,6 @@ def infer_angle_unit(
             for unit, whole in (("deg", 360), ("rad", 2 * np.pi)):
                 if 0.5 < per_turn / whole < 2:
                     return unit
-    finite = [angle[np.isfinite(angle)] for angle in angles]
     largest = max(np.quantile(np.abs(angle), 0.99) if angle.size else 0 for angle in finite)
     if largest > 6.3:
         return "deg" if largest <= 361 else None
