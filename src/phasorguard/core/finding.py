@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from phasorguard.core.errors import InputError
+from phasorguard.core.explanation import EnergyFlow, FrequencyResponse, Mode, Source, as_json
 
 SEVERITIES = ("minor", "major", "critical")
 
@@ -38,6 +39,11 @@ class Finding:
     notes: tuple[str, ...] = ()
     record: str | None = None
     """The file that it is in, where a folder holds separate records."""
+    sources: tuple[Source, ...] = ()
+    """Up to three, likeliest first. docs/explain.md describes this field and the next three."""
+    energy_flows: tuple[EnergyFlow, ...] = ()
+    modes: tuple[Mode, ...] = ()
+    response: FrequencyResponse | None = None
 
     @property
     def rank(self) -> int:
@@ -65,14 +71,18 @@ class Finding:
         sizes = [
             text.format(self.size[name]) for name, text in _PHRASES.items() if name in self.size
         ]
+        if self.response and (lost_mw := self.response.power_lost_mw):
+            sizes.append(f"{abs(lost_mw):.0f} MW of {'generation' if lost_mw > 0 else 'load'} lost")
+        source = [f"source: {one}" for one in self.sources[:1]]
         count = len(self.pmus_out)
         out = [f"{count} PMU{'s were' if count > 1 else ' was'} out, and may be nearer"] * bool(
             count
         )
-        return "; ".join(filter(None, [", ".join(sizes), *self.notes, *out]))
+        return "; ".join(filter(None, [", ".join(sizes), *source, *self.notes, *out]))
 
     def to_dict(self) -> dict[str, Any]:
         lists = {"members": self.members, "pmus_out": self.pmus_out, "notes": self.notes}
+        records = {"sources": self.sources, "energy_flows": self.energy_flows, "modes": self.modes}
         return {
             **({"record": self.record} if self.record else {}),
             "kind": self.kind,
@@ -88,6 +98,8 @@ class Finding:
             **self.size,
             "pmus": list(self.pmus),
             **{name: list(items) for name, items in lists.items() if items},
+            **(as_json(self.response) if self.response else {}),
+            **{name: list(map(as_json, items)) for name, items in records.items() if items},
         }
 
 
