@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import phasorguard as pg
-from phasorguard.io import archive, text
+from phasorguard.io import archive, formats, text
 from phasorguard.io.formats import read_table
 
 ROWS = "time,Süd frequency,Söd frequency\n" + "".join(
@@ -74,12 +74,14 @@ def test_limits_count_unpacked_bytes(tmp_path, monkeypatch):
     pl.DataFrame({"time": np.arange(2000)} | flat).write_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(archive, "WHOLE_BYTES", 500_000)
     monkeypatch.setattr(text, "PACKED_BYTES", 500_000)
+    monkeypatch.setattr(formats, "_PARQUET_BYTES", 500_000)
+    monkeypatch.setattr(formats, "_PARQUET_EXPANSION", 10)
     for file in tmp_path.iterdir():
         source = pg.Archive(file)
         assert file.stat().st_size < 100_000 and pg.info(source)["frames"] == 2000
         assert source.streamed
-    with pytest.raises(pg.InputError, match="too much to read at once"):
-        pg.read(tmp_path / "a.csv.gz")
+        with pytest.raises(pg.InputError, match="too much to read at once"):
+            pg.read(file)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ class _ArrowFrame(Protocol):
 
 
 _GZIP_SAMPLE_BYTES = 1 << 20
+_PARQUET_BYTES, _PARQUET_EXPANSION = 512 << 20, 100
+"""A Parquet file that is read whole may unpack to this many bytes, or this many times its size."""
 FRAME_DUMP = ".c37118"
 TableLike = PathLike | Table | pl.LazyFrame | _ArrowFrame
 """A file, or a data frame of Polars, pandas or PyArrow."""
@@ -31,19 +33,32 @@ def _parquet_parts(source: str, part_bytes: int | None, _: str) -> Iterator[Tabl
     first = 1
     try:
         for data in (
-            _parquet_batches(source, part_bytes)
-            if part_bytes
-            else [pl.read_parquet(source, glob=False)]
+            _parquet_batches(source, part_bytes) if part_bytes else [_whole_parquet(source)]
         ):
             if data.height:
                 yield Table(source, [data.columns], data, first + np.arange(data.height))
             first += data.height
+    except InputError:
+        raise
     except (pl.exceptions.PolarsError, OSError, ValueError) as error:
         raise InputError(
             f"{source} is not a whole Parquet file: copy or export it again"
         ) from error
     if first == 1:
         raise InputError(f"{source} has no rows: export it again")
+
+
+def _whole_parquet(source: str) -> pl.DataFrame:
+    table = pl.scan_parquet(source, glob=False)
+    most_bytes = max(_PARQUET_BYTES, _PARQUET_EXPANSION * Path(source).stat().st_size)
+    most_rows = most_bytes // (8 * len(table.collect_schema()) or 1)
+    data = table.head(most_rows + 1).collect()
+    if data.height > most_rows:
+        raise InputError(
+            f"{source} unpacks to over {most_bytes >> 20:,} MiB, too much to read at once: split "
+            "it, or use 'analyze', 'info' or 'convert', which read it in parts"
+        )
+    return data
 
 
 def _parquet_batches(source: str, part_bytes: int) -> Iterator[pl.DataFrame]:
