@@ -9,6 +9,7 @@ import phasorguard as pg
 from phasorguard.grid.case import Branch, Bus, Load, Model
 from phasorguard.simulate import undamped
 from phasorguard.simulate.modes import modes
+from phasorguard.simulate.stability.solver import FaultSolver
 
 IEEE39, WSCC9 = pg.load_case("ieee39"), pg.load_case("wscc9")
 
@@ -164,3 +165,51 @@ def test_every_public_grid_rides_through_or_says_why_not(reference):
         assert fault.vm_pu[4].min() < 0.5 and fault.max_spread_deg < 180, folder
         loss = run_of(case, pg.GeneratorTrip(unit.bus, 0.1, unit.id), seconds=4)
         assert loss.max_spread_deg < 180 or "a turn ahead" in loss.notes[-1], folder
+
+
+def test_two_buses_name_a_whole_three_winding_transformer():
+    step_up = WSCC9.branches[WSCC9.find_branch(3, 9)]
+    legs = [Branch(bus, 99, 0, step_up.x / 2, transformer=True, circuit="T") for bus in (3, 9, 10)]
+    case = replace(
+        WSCC9,
+        buses=(*WSCC9.buses, Bus(10), Bus(99, internal=True)),
+        branches=(*(branch for branch in WSCC9.branches if branch != step_up), *legs),
+        loads=(*WSCC9.loads, Load(10, 0.01 + 0j)),
+    )
+    run = run_of(case, pg.LineTrip(9, 3, 1))
+    assert (
+        run.buses[run.vm_pu[-1] == 0].tolist() == [3, 10] and "machine 1 at bus 3" in run.notes[1]
+    )
+    with pytest.raises(pg.InputError, match="no circuit in service"):
+        run_of(case, pg.LineTrip(9, 4, 1, "T"))
+
+
+def test_nothing_feeds_a_dead_bus():
+    case = replace(
+        WSCC9,
+        buses=(*WSCC9.buses, Bus(10)),
+        branches=(*WSCC9.branches, Branch(5, 10, 0, 0.05)),
+        loads=(*WSCC9.loads, Load(10, -0.3 - 0.2j, netted=True), Load(10, 0.1 + 0j, held=True)),
+    )
+    events = pg.BusFault(10, 0.1, 0.15), pg.LineTrip(5, 10, 0.15)
+    found = FaultSolver(case).solve(pg.Scenario(events))
+    assert found.stable[0] and abs(found.voltage[0, 2, -1]) < 1e-9
+
+
+def test_set_point_steps_add_up_under_a_forcing():
+    case = pg.load_case("kundur")
+    steps = [pg.SetPointStep(1, "exciter", start_s, 0.01) for start_s in (1, 0.5)]
+    faint = pg.Forcing(1, "exciter", 1, 1e-9, 0)
+    runs = run_of(case, *steps, seconds=20), run_of(case, *steps, faint, seconds=20)
+    assert runs[0].vm_pu == pytest.approx(runs[1].vm_pu, abs=1e-5)
+    assert runs[0].vm_pu[-1, 0] - runs[0].vm_pu[0, 0] == pytest.approx(0.02, abs=0.003)
+
+
+def test_a_network_without_a_solution_is_named_as_the_cause(reference):
+    folder = reference / "grids/activsg2000"
+    case = pg.load_case(folder / "ACTIVSg2000.RAW", folder / "ACTIVSg2000_dynamics.dyr")
+    # At constant power, with no control of voltage, the wind farms collapse their area.
+    loads = tuple(replace(load, held=load.netted, netted=False) for load in case.loads)
+    unit = max(case.generators, key=lambda unit: unit.p)
+    with pytest.raises(pg.InputError, match=r"voltage collapse.* at bus 1012"):
+        run_of(replace(case, loads=loads), pg.GeneratorTrip(unit.bus, 0, unit.id))

@@ -4,9 +4,10 @@ from collections import Counter
 
 import numpy as np
 
+from phasorguard.core.errors import InputError
 from phasorguard.grid.case import Case
 from phasorguard.grid.topology import bridges
-from phasorguard.simulate.scenario import PerCase
+from phasorguard.simulate.scenario import LineTrip, PerCase
 
 NONE = -1
 """The position of no branch or generator."""
@@ -17,6 +18,29 @@ def find_generators(case: Case, bus: PerCase, id: PerCase) -> np.ndarray:
     keys = _keys(bus, id)
     found = {key: case.find_generator(*key) if key[0] else NONE for key in set(keys)}
     return np.array([found[key] for key in keys])
+
+
+def winding_trips(case: Case, trip: LineTrip) -> list[LineTrip]:
+    """The trip itself, or one for each winding if two buses of a three-winding transformer name it.
+
+    Such a transformer is a branch from each of its buses to an internal star point.
+    """
+    ends, wanted = {trip.from_bus, trip.to_bus}, trip.circuit
+    named = [b for b in case.branches if wanted is None or b.circuit.upper() == wanted.upper()]
+    internal = {bus.number for bus in case.buses if bus.internal}
+    reached = Counter(b.to_bus for b in named if b.from_bus in ends and b.to_bus in internal)
+    stars = [star for star, count in reached.items() if count == 2]
+    windings = [b for b in named if b.to_bus in stars]
+    direct = [b for b in named if {b.from_bus, b.to_bus} == ends]
+    if direct and wanted is not None:
+        return [trip]
+    if stars and len(stars) + len(direct) > 1:
+        circuits = ", ".join(sorted({b.circuit for b in windings + direct}))
+        raise InputError(
+            f"{case.name}: name one circuit between buses {trip.from_bus} and {trip.to_bus} by "
+            f"its id: {circuits}"
+        )
+    return [LineTrip(b.from_bus, b.to_bus, trip.start_s, b.circuit) for b in windings] or [trip]
 
 
 def _keys(*parts: PerCase) -> list[tuple]:

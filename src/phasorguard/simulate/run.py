@@ -12,9 +12,17 @@ from phasorguard.grid.powerflow import power_flow
 from phasorguard.grid.stored_solution import stored_solution_gap
 from phasorguard.simulate.adjustments import adjustments
 from phasorguard.simulate.engine.batch import Points, Results
+from phasorguard.simulate.equipment import winding_trips
 from phasorguard.simulate.islanding import Separation
 from phasorguard.simulate.operating_point import single_start
-from phasorguard.simulate.scenario import UNSTABLE_SPREAD_DEG, Driven, LoadModel, Scenario
+from phasorguard.simulate.scenario import (
+    UNSTABLE_SPREAD_DEG,
+    Disturbance,
+    Driven,
+    LineTrip,
+    LoadModel,
+    Scenario,
+)
 from phasorguard.simulate.start_report import StartReport
 from phasorguard.simulate.system import System, Tolerance
 from phasorguard.simulate.timeline import Timeline, batch_of
@@ -61,9 +69,10 @@ class Simulation:
         self.system = system = System(case, load_model)
         self.start = start = single_start(system, scenario)
         self._adjustments = tuple(adjustments(system, start.points))
-        self._timeline = Timeline(
-            system, start.points, start.point, scenario.disturbances, ticks_s, start.outage
-        )
+        events: list[Disturbance] = []
+        for event in scenario.disturbances:
+            events += winding_trips(case, event) if isinstance(event, LineTrip) else [event]
+        self._timeline = Timeline(system, start.points, start.point, events, ticks_s, start.outage)
         self._separations = self._timeline.separations.get(0, [])
         if self._separations and not self._separations[-1].island.any():
             raise InputError(

@@ -56,9 +56,12 @@ class Timeline:
         self._outage = np.broadcast_to(outage, len(point))
         self._opened: list[tuple[np.ndarray, np.ndarray]] = []
         self._tripped: list[tuple[np.ndarray, np.ndarray]] = []
-        self._set_points: dict[int, float] = {}
-        for event in sorted(disturbances, key=_turn):
+        self._set_points: dict[int, list[SetPointStep]] = defaultdict(list)
+        # A line's fault comes last, since it ends when that line opens.
+        for event in sorted(disturbances, key=lambda event: isinstance(event, LineFault)):
             self._add(event)
+        for row, steps in self._set_points.items():
+            self._step(row, steps)
         self.switchings = self._in_order(self._consequences())
 
     def _add(self, event: Disturbance) -> None:
@@ -86,11 +89,8 @@ class Timeline:
                 unit = find_generators(case, np.where(absent, 0, bus), id)
                 self._refuse(event, ~absent & (unit == NONE), "there is no generator at bus 0")
                 self._tripped.append((unit, start_s))
-            case SetPointStep(change_pu=change):
-                row = self._set_point_row(event)
-                self._set_points[row] = self._set_points.get(row, 0) + change
-                value = self.points.fixed[self.point, row] + self._set_points[row]
-                self._columns.append(switching.set_value(start_s, np.full(len(value), row), value))
+            case SetPointStep():
+                self._set_points[self._set_point_row(event)].append(event)
             case LoadStep(bus, _, power, 0):
                 at = np.full(len(start_s), case.index(bus))
                 self._columns.append(switching.add_shunt(network, start_s, at, power.conjugate()))
@@ -105,6 +105,15 @@ class Timeline:
             case DampingChange(_, start, change):
                 row = int(system.signal_row(self._machine(event), "slip_damping"))
                 self.signals[row] += change * (self.ticks_s >= start)
+
+    def _step(self, row: int, steps: list[SetPointStep]) -> None:
+        value = self.points.fixed[self.point, row]
+        for step in sorted(steps, key=lambda step: step.start_s):
+            value = value + step.change_pu
+            self._columns.append(switching.set_value(step.start_s, np.full(len(value), row), value))
+            # A drive sets its signal anew at every tick.
+            if row in self.signals:
+                self.signals[row] += step.change_pu * (self.ticks_s >= step.start_s)
 
     def _branch(self, event: LineFault | LineTrip, absent: np.ndarray) -> np.ndarray:
         one, other = (np.where(absent, 0, bus) for bus in (event.from_bus, event.to_bus))
@@ -182,13 +191,14 @@ class Timeline:
             named = [unit for unit, t in tripped_s.items() if t == now.time_s and online[unit]]
             units = np.array([*named, *now.lost], int)
             online[units] = False
+            unfed = np.flatnonzero(np.isin(system.unit_bus, now.dead))
             stator = fixed[rows(units, "y_re")] + 1j * fixed[rows(units, "y_im")]
             before, numbers = numbers, (now.island[case.generator_bus] * online)[machines]
             moved = numbers != before
             found += [
                 switching.add_shunt(system.network, now.time_s, case.generator_bus[units], -stator),
                 switching.add_shunt(system.network, now.time_s, now.dead, _EARTHING_PU),
-                switching.set_value(now.time_s, rows(units, "online"), 0),
+                switching.set_value(now.time_s, rows(np.union1d(units, unfed), "online"), 0),
                 switching.set_value(now.time_s, rows(machines[moved], "island"), numbers[moved]),
             ]
         return np.concatenate([switching.no_switchings(0), *found])
@@ -220,13 +230,6 @@ class Timeline:
         if Stage.EXCITER not in roles:
             raise InputError(f"{case.name}: {case.generators[machine]} has no exciter to force")
         return int(self.system.signal_row(machine, "vref"))
-
-
-def _turn(event: Disturbance) -> float:
-    """Steps of a set point add up in order of time, and a line's fault ends when it opens."""
-    if isinstance(event, SetPointStep):
-        return event.start_s
-    return np.inf if isinstance(event, LineFault) else -1
 
 
 def batch_of(

@@ -37,7 +37,10 @@ def injection(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
     deviation = clip(_frequency(x, g)[0], -_WIDEST_DEVIATION_PU, _WIDEST_DEVIATION_PU)
     active = (1 + p.IP * by_current + p.PP * by_power) * (1 + p.KP * deviation)
     reactive = (1 + p.IQ * by_current + p.PQ * by_power) * (1 + p.KQ * deviation)
-    less_re, less_im = p.conductance * (1 - active), p.susceptance * (1 - reactive)
+    less_re, less_im = (
+        g.online * p.conductance * (1 - active),
+        g.online * p.susceptance * (1 - reactive),
+    )
     g.source_re = less_re * g.v_re - less_im * g.v_im
     g.source_im = less_re * g.v_im + less_im * g.v_re
 
