@@ -12,7 +12,7 @@ from phasorguard.simulate.adjustments import adjustments
 from phasorguard.simulate.devices import DEVICES
 from phasorguard.simulate.devices.device import Stage
 from phasorguard.simulate.engine.signals import SIGNALS
-from phasorguard.simulate.run import start
+from phasorguard.simulate.operating_point import single_start
 from phasorguard.simulate.system import System
 
 ROUND = "8 .03 .4 .05 4 0 1.8 1.7 .3 .55 .25 .2 .1 .4"
@@ -260,21 +260,21 @@ def test_a_stabiliser_that_watches_the_infinite_bus_sees_nothing(name):
 def test_a_record_that_admits_no_start_is_named():
     system = System(single_machine(model("GENROU"), model("IEEEG1", K1=0, K3=0, K5=0)))
     with pytest.raises(pg.InputError, match="IEEEG1 of machine 1 at bus 1 cannot"):
-        adjustments(system, start(system))
+        adjustments(system, single_start(system, pg.Scenario()).points)
 
 
 def test_computed_and_widened_parameters_are_reported():
     exciter = model("IEEET1", KE=0, VRMAX=0, SE1=0.01, E1=3.9)
     case = single_machine(model("GENROU"), exciter, model("TGOV1", VMAX=0.5))
     system = System(case)
-    field, valve = adjustments(system, start(system))
+    field, valve = adjustments(system, single_start(system, pg.Scenario()).points)
     assert re.search(
         r"VRMAX 0 became 1.2 \(computed.*VRMIN -6 became -1.2 .*KE 0 became 0.0", field
     )
     assert valve.startswith("TGOV1 of machine 1 at bus 1: VMAX 0.5 became 0.8 (limit widened")
     assert np.ptp(pg.simulate_run(case).vm_pu, axis=0).max() < 1e-6
     plain = System(with_device("IEEEST"))
-    assert adjustments(plain, start(plain)) == []
+    assert adjustments(plain, single_start(plain, pg.Scenario()).points) == []
 
 
 @pytest.mark.parametrize("name", validation.ANDES)

@@ -7,8 +7,6 @@ from phasorguard.grid.case import Branch, Bus, Generator, Model
 from phasorguard.simulate.devices.blocks import rectifier
 from phasorguard.simulate.engine.lanes import sine_and_cosine
 from phasorguard.simulate.modes import modes
-from phasorguard.simulate.run import start
-from phasorguard.simulate.system import System
 
 H, P, X_MACHINE, X_LINE = 4.0, 0.8, 0.3, 0.4
 
@@ -61,9 +59,11 @@ def test_a_swing_matches_scipy():
 
 def test_the_mode_has_the_textbook_frequency():
     angle, most = swing_constants()
-    system = System(single_machine())
+    at_rest = pg.Simulation(single_machine())
     expected_hz = np.sqrt(2 * np.pi * 60 * most * np.cos(angle) / (2 * H)) / (2 * np.pi)
-    assert modes(system, start(system)).frequency_hz == pytest.approx([expected_hz], rel=1e-5)
+    assert modes(at_rest.system, at_rest.start.points).frequency_hz == pytest.approx(
+        [expected_hz], rel=1e-5
+    )
 
 
 def test_vector_sine_and_the_rectifier_curve():

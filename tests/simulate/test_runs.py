@@ -10,6 +10,7 @@ from phasorguard.grid.case import Branch, Bus, Load, Model
 from phasorguard.simulate import undamped
 from phasorguard.simulate.modes import modes
 from phasorguard.simulate.stability.solver import FaultSolver
+from phasorguard.simulate.system import Tolerance
 
 IEEE39, WSCC9 = pg.load_case("ieee39"), pg.load_case("wscc9")
 
@@ -205,11 +206,8 @@ def test_set_point_steps_add_up_under_a_forcing():
     assert runs[0].vm_pu[-1, 0] - runs[0].vm_pu[0, 0] == pytest.approx(0.02, abs=0.003)
 
 
-def test_a_network_without_a_solution_is_named_as_the_cause(reference):
-    folder = reference / "grids/activsg2000"
-    case = pg.load_case(folder / "ACTIVSg2000.RAW", folder / "ACTIVSg2000_dynamics.dyr")
-    # At constant power, with no control of voltage, the wind farms collapse their area.
-    loads = tuple(replace(load, held=load.netted, netted=False) for load in case.loads)
-    unit = max(case.generators, key=lambda unit: unit.p)
-    with pytest.raises(pg.InputError, match=r"voltage collapse.* at bus 1012"):
-        run_of(replace(case, loads=loads), pg.GeneratorTrip(unit.bus, 0, unit.id))
+def test_a_network_without_a_solution_is_named_as_the_cause(monkeypatch):
+    # No iteration can meet a negative tolerance.
+    monkeypatch.setattr("phasorguard.simulate.run.TOLERANCE", Tolerance(1e-6, 1e-5, -1))
+    with pytest.raises(pg.InputError, match=r"after 0 s: no voltages .* 0\.98 pu, at bus 31"):
+        pg.simulate_run(IEEE39, load_model=pg.LoadModel(power=(1, 1)))

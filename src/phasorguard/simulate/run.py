@@ -11,7 +11,7 @@ from phasorguard.grid.inventory import listed
 from phasorguard.grid.powerflow import power_flow
 from phasorguard.grid.stored_solution import stored_solution_gap
 from phasorguard.simulate.adjustments import adjustments
-from phasorguard.simulate.engine.batch import Points, Results
+from phasorguard.simulate.engine.batch import Results
 from phasorguard.simulate.equipment import winding_trips
 from phasorguard.simulate.islanding import Separation
 from phasorguard.simulate.operating_point import single_start
@@ -34,11 +34,6 @@ MAX_VALUES = 200_000_000
 DRIVE_RATE_HZ = 240
 """Forcing and ramps are updated at least this often, however seldom results are sampled."""
 _WATCHED = ("i_re", "i_im", "efd", "online")
-
-
-def start(system: System, load_scale: float = 1.0, reactive_limits: bool = False) -> Points:
-    """The grid at rest at one operating point."""
-    return single_start(system, Scenario((), load_scale, reactive_limits)).points
 
 
 def simulate_run(

@@ -3,11 +3,11 @@
 import numpy as np
 
 from phasorguard.simulate.devices.blocks import (
-    LIMIT_RETURN_S,
     LOOP_BREAKER_S,
     clip,
     lag,
     limited_integrator,
+    limited_pi,
     widened,
 )
 from phasorguard.simulate.engine.lanes import Rows, Value, inline, maximum, minimum, sqrt, where
@@ -27,18 +27,9 @@ def below(voltage: Value, threshold: Value) -> Value:
 
 
 @inline
-def dead_band(u: Value, low: Value, high: Value) -> Value:
+def offset_deadband(u: Value, low: Value, high: Value) -> Value:
+    """Zero from `low` to `high`, which need not be alike in size."""
     return u - clip(u, minimum(low, 0), maximum(high, 0))
-
-
-@inline
-def halting_pi(
-    error: Value, x: Value, kp: Value, ki: Value, low: Value, high: Value
-) -> tuple[Value, Value]:
-    """kp + ki / s, whose integrator halts while it would drive the output past a limit."""
-    output, pace = kp * error + x, 1 / LIMIT_RETURN_S
-    rate = clip(ki * error, pace * minimum(low - output, 0), pace * maximum(high - output, 0))
-    return clip(output, low, high), rate
 
 
 @inline
@@ -49,7 +40,7 @@ def in_dip(p: Rows, g: Rows) -> Value:
 @inline
 def support(p: Rows, voltage: Value) -> Value:
     """The reactive current that answers a voltage outside its dead band."""
-    return clip(p.Kqv * dead_band(p.v_centre - voltage, p.dbd1, p.dbd2), p.Iql1, p.Iqh1)
+    return clip(p.Kqv * offset_deadband(p.v_centre - voltage, p.dbd1, p.dbd2), p.Iql1, p.Iqh1)
 
 
 def start_centre(p: Rows, g: Rows) -> None:
@@ -109,11 +100,11 @@ def order_currents(
     dx.power_sensor = p.PFFLAG * power_rate
     q_order = where(p.PFFLAG == 1, p.q_at_rest + p.tan_phi * (sensed_power - p.p_at_rest), g.qref)
     q_error = clip(q_order, p.QMIN, p.QMAX) - g.qe
-    from_q, q_rate = halting_pi(q_error, x.q_loop, p.Kqp, p.Kqi, p.VMIN, p.VMAX)
+    from_q, q_rate = limited_pi(q_error, x.q_loop, p.Kqp, p.Kqi, p.VMIN, p.VMAX)
     v_order = where(p.VFLAG == 1, from_q, clip(q_order + bias, p.VMIN, p.VMAX))
     regulated = sqrt(p.BUS_re * p.BUS_re + p.BUS_im * p.BUS_im)
     regulated, sensor_rate = lag(regulated, x.remote_sensor, p.Trv)
-    from_v, v_rate = halting_pi(v_order - regulated, x.v_loop, p.Kvp, p.Kvi, -iq_limit, iq_limit)
+    from_v, v_rate = limited_pi(v_order - regulated, x.v_loop, p.Kvp, p.Kvi, -iq_limit, iq_limit)
     direct, lag_rate = lag(q_order / divisor, x.iq_lag, p.Tiq)
     dx.remote_sensor = p.QFLAG * sensor_rate
     dx.q_loop, dx.v_loop = running * p.QFLAG * p.VFLAG * q_rate, running * p.QFLAG * v_rate

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from phasorguard.simulate.devices.blocks import clip, lag, lead_lag, widened
+from phasorguard.simulate.devices.blocks import clip, lag, lead_lag, limited_pi, widened
 from phasorguard.simulate.devices.bus_frequency import bus_frequency
 from phasorguard.simulate.devices.device import Device, Stage
-from phasorguard.simulate.devices.inverter_control import FLAG, below, dead_band, halting_pi
+from phasorguard.simulate.devices.inverter_control import FLAG, below, offset_deadband
 from phasorguard.simulate.engine.lanes import Rows, Value, inline, sqrt, where
 
 _SENSOR_S = 0.04
@@ -43,8 +43,8 @@ def start(p: Rows, x: Rows, g: Rows) -> None:
 def equations(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
     voltage, regulated, power = _measured(p, g)
     regulated, dx.sensor = lag(regulated, x.sensor, p.Tfltr)
-    error = clip(dead_band(g.vref - regulated, p.dbd1, p.dbd2), p.emin, p.emax)
-    order, rate = halting_pi(error, x.q_loop, p.Kp, p.Ki, p.Qmin, p.Qmax)
+    error = clip(offset_deadband(g.vref - regulated, p.dbd1, p.dbd2), p.emin, p.emax)
+    order, rate = limited_pi(error, x.q_loop, p.Kp, p.Ki, p.Qmin, p.Qmax)
     dx.q_loop = (1 - below(voltage, p.Vfrz)) * rate
     g.qref, dx.q_lag = lead_lag(order, x.q_lag, p.Tft, p.Tfv)
 
@@ -53,11 +53,11 @@ def equations(p: Rows, x: Rows, dx: Rows, g: Rows) -> None:
     )
     droops = (p.Fflag == 1) & ((p.Ddn != 0) | (p.Dup != 0))
     dx.seen_re, dx.seen_im = where(droops, seen_re, 0), where(droops, seen_im, 0)
-    shortfall = dead_band(-deviation, p.fdbd1, p.fdbd2)
+    shortfall = offset_deadband(-deviation, p.fdbd1, p.fdbd2)
     response = shortfall * where(shortfall > 0, p.Dup, p.Ddn)
     power, sensor_rate = lag(power, x.power_sensor, p.Tp)
     error = clip(p.power_set - power + response, p.femin, p.femax)
-    order, rate = halting_pi(error, x.p_loop, p.Kpg, p.Kig, p.Pmin, p.Pmax)
+    order, rate = limited_pi(error, x.p_loop, p.Kpg, p.Kig, p.Pmin, p.Pmax)
     order, lag_rate = lag(order, x.p_lag, p.Tg)
     dx.power_sensor, dx.p_loop, dx.p_lag = p.Fflag * sensor_rate, p.Fflag * rate, p.Fflag * lag_rate
     g.pref = where(p.Fflag == 1, order, g.pref)
