@@ -29,4 +29,5 @@ with tempfile.TemporaryDirectory(prefix="réseau électrique ") as folder, chdir
     with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as source:
         lines = run(f"monitor {source.stderr.readline().split()[-1]} --json --once --seed 0")
     ended = [one for one in map(json.loads, lines.splitlines()) if one["state"] == "ended"]
-    assert sum(not one.get("withdrawn") for one in ended) == len(found) >= 3
+    live = [one["kind"] for one in ended if one["kind"] != "stability" and not one.get("withdrawn")]
+    assert sorted(live) == sorted(one["kind"] for one in found) and len(found) >= 3
