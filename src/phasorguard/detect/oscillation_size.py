@@ -347,10 +347,14 @@ class Envelope:
         return np.where(moves, np.sqrt(mean(before**2)) * (1 + width / count / 2), np.nan)
 
     def _amplitudes(self, hertz: float, first: int, stop: int, samples: slice) -> np.ndarray:
-        """Of every row. A long oscillation allows a longer window, which lets in less else."""
+        """Of every row. The window is fitted to the oscillation: a longer one lets in less else."""
         swings, steady = self.swings, (self.shape[first:stop] > 0.8).sum() * self.hop
-        width = int(np.clip(steady // 3, self.width, 3 * self.width))
-        hop = max(width // 4, 1)
+        shortest = round(max(_CYCLES / 2 / hertz, _SHORTEST_WINDOW_S) * swings.rate_hz)
+        brief = np.isinf(self.nearest_hz) and (stop - first) * self.hop < self.width
+        width = int(
+            np.clip(steady // 3, min(shortest, self.width) if brief else self.width, 3 * self.width)
+        )
+        hop = max(width // 8, 1)
         every = swings.envelopes(slice(None), hertz, width, samples, hop)
         time_s = (
             swings.start_s
@@ -364,7 +368,10 @@ class Envelope:
 
     def _start_s(self, first: int) -> float:
         """Where the envelope is half way up or, if it rises slowly, where it leaves the ground."""
-        shape, start_s = self.shape, float(self.time_s[first]) if first else self.swings.start_s
+        shape = self.shape
+        if (half := int((shape[first:] >= 0.45).argmax())) * self.point_s < self.window_s / 2:
+            first += half
+        start_s = float(self.time_s[first]) if first else self.swings.start_s
         low = np.flatnonzero(shape[:first] < max(0.15, 1.3 * np.nan_to_num(median(shape[:first]))))
         if (
             low.size
