@@ -147,8 +147,8 @@ def calibrate(
         list[Path] | None,
         Option(metavar="FILE", help="Field recordings with no frequency event or oscillation."),
     ] = None,
-    hours: Annotated[float, Option(help="Of simulated ambient data.")] = 96,
-    false_per_day: Annotated[float, Option(help="The false findings to allow.")] = 0.45,
+    hours: Annotated[float, Option(help="Of simulated ambient data.")] = 120,
+    false_per_day: Annotated[float, Option(help="The false findings to allow.")] = 0.6,
     seed: Seed = None,
     workers: Workers = None,
 ) -> None:

@@ -30,7 +30,7 @@ from phasorguard.detect.window_verdicts import WindowClassifier
 from phasorguard.events.model import EventModel
 from phasorguard.io.read import files_of, read
 
-_TAIL = 16
+_TAIL = 10
 """So many of the highest false scores give the slope of their distribution's tail."""
 _FALSE_WEIGHT, _SHRINKAGE = 5, 1e-3
 _HOPELESS = 0.02
@@ -95,8 +95,8 @@ def calibrate(
     out: PathLike,
     *,
     quiet: Iterable[PathLike] = (),
-    hours: float = 96,
-    false_per_day: float = 0.45,
+    hours: float = 120,
+    false_per_day: float = 0.6,
     seed: int | None = None,
     workers: int | None = None,
     progress: Progress = no_progress,
@@ -138,8 +138,8 @@ def _simulated_proposals(model: EventModel, seed: int, number: int) -> tuple[lis
     """From one of the training grids, and the hours of ambient data that it gave."""
     ambient, rng = ambient_recordings("train", seed, number), np.random.default_rng([seed, number])
     proposals = [one for recording in ambient for one in proposals_in(recording, model)]
-    with_events = [with_stiff_grid_events(recording, rng) for recording in ambient[:1]]
-    for scene, recording in event_recordings("train", seed, number) if number % 2 else ():
+    with_events = [with_stiff_grid_events(recording, rng) for recording in ambient[: number % 2]]
+    for scene, recording in event_recordings("train", seed, number) if number % 3 == 0 else ():
         causes = (effect.cause for effect in scene.effects)
         with_events.append((recording, [KnownEvent(one.kind, one.onset_s) for one in causes]))
     proposals += [one for pair in with_events for one in proposals_in(pair[0], model, pair[1])]

@@ -191,6 +191,7 @@ class FrequencyEvents:
         if event and (since_s < 15 or event.active > second - 15):
             return []
         if self._only_swings(second):
+            self._proposed = second + 4
             return []
         members = ~history.islanded[second : second + 1][:, 0]
         earliest_s = max(self._earliest_s(), (second - 16) * clock.second_s)

@@ -14,6 +14,7 @@ from phasorguard.detect.clock import Clock
 _TOGETHER_S, _CAUSE_S = 3, 5
 _WAIT_S, _SLOW_WAIT_S, _LONGEST_WAIT_S, _REMEMBERED_S = 25, 90, 240, 600
 """A finding waits for the other stages to report, and perhaps for the slowest oscillation."""
+_SAME_MODE = 0.12
 _SUDDEN = ("fault", "interruption", "line_open")
 _AMPLITUDE_OF = {
     "dip_percent": "amplitude_voltage_percent",
@@ -177,6 +178,9 @@ def _is_companion(part: Finding, whole: Finding, clock: Clock) -> bool:
     if share < 0.2 and not part.past_limit:
         return True
     own_hz, other_hz = part.size["frequency_hz"], whole.size["frequency_hz"]
+    # A lightly damped mode wanders and beats, and is still one oscillation.
+    if abs(own_hz / other_hz - 1) < _SAME_MODE and {*part.pmus[:2]} & {*whole.pmus[:2]}:
+        return share <= back or whole.past_limit > part.past_limit
     if _is_harmonic(own_hz, other_hz, clock.rate_hz):
         return back >= 1 / 3 or whole.past_limit > part.past_limit
     # A faint fundamental gives way to the harmonic that resonates.

@@ -10,7 +10,13 @@ from phasorguard.core.traces import deviation, mean, median
 from phasorguard.core.windows import CHANNELS, F, P, Q, V
 from phasorguard.detect.history import History
 from phasorguard.detect.segments import cut
-from phasorguard.detect.spectral_lines import HIGHEST_SHARE, LOWEST_HZ, peak_offset, resolution_of
+from phasorguard.detect.spectral_lines import (
+    HIGHEST_SHARE,
+    LOWEST_HZ,
+    amplitude_spectra,
+    peak_offset,
+    resolution_of,
+)
 from phasorguard.prepare.clean import fill_gaps, runs
 
 RINGDOWN_S = 10
@@ -22,6 +28,7 @@ _CYCLES, _SHORTEST_WINDOW_S, _LONG_WINDOW_S = 4, 1.5, 12
 """The envelope's window. A slow oscillation gets half as many cycles, to keep it short."""
 _HELD_CYCLES, _HELD_S = 2, 1.8
 """What the window's edges and the repair of spikes leave of five cycles and five seconds."""
+_FEWEST_CYCLES, _LEAST_DAMPING_PERCENT, _NEW_IN_PER_UNIT = 4, 0.2, 5
 _PROMINENT = 4.5
 """A line's height over its surroundings. Noise reaches it in about one bin in a million."""
 _LOGGED = np.array([0.05, 0.05, 7e-4, 2.5e-3])
@@ -116,12 +123,12 @@ class Swings:
         edge = np.minimum(np.arange(count) + 1, count - np.arange(count)) / (0.2 * count)
         taper = np.sin(np.pi / 2 * edge.clip(max=1)) ** 2
         size = 1 << int(np.ceil(np.log2(4 * count)))
-        spectra = np.abs(
-            np.fft.rfft((values - values.mean(axis=1, keepdims=True)) * taper.astype("f"), size)
+        spectra = amplitude_spectra(
+            (values - values.mean(axis=1, keepdims=True)) * taper.astype("f"), size
         )
         hertz = np.fft.rfftfreq(size, 1 / self.rate_hz)
         gain = np.maximum(2 * np.sin(np.pi * hertz / self.rate_hz), 2 * np.pi / count)
-        return hertz, spectra * (2 / taper.sum() / gain).astype("f")
+        return hertz, spectra * (size / taper.sum() / gain).astype("f")
 
     def heights(self, hertz: float, samples: slice) -> np.ndarray:
         """Every row's mean amplitude at one frequency."""
@@ -298,37 +305,40 @@ class Envelope:
         if self.nearest_hz * self.window_s < 1.9:
             # The window is too short to shut out the next line, but the spectrum does.
             amplitude = np.minimum(amplitude, 1.2 * swings.heights(hertz, samples))
-        ratio = np.nan_to_num(amplitude / self.limit)
-        cycles = (
-            (stop - first) * self.point_s
-            + self.window_s / 2 * ((first == 0) + (stop == len(shape)))
-        ) * hertz
-        past_limit = False
-        if cycles >= 4 and ratio.max() >= 1:
-            passing = np.argsort(-ratio)[: min((ratio >= 1).sum(), _LEADING_TRACES)]
-            past_limit = bool(swings.prominence(passing, hertz, samples).max() >= _PROMINENT)
-        start_s, end_s = self._start_s(first), float(self.time_s[stop - 1])
-        ongoing = (len(shape) - stop) * self.point_s < max(
-            REJOIN_S - self.window_s / 2, self.window_s / 2
-        )
-        growth = (amplitude / (self._ambient(hertz, start_s) + swings.floor)).reshape(
-            -1, len(CHANNELS)
-        )
-        amplitude = amplitude.reshape(growth.shape)
+        cut_off = (first == 0) + (stop == len(shape))
+        cycles = ((stop - first) * self.point_s + self.window_s / 2 * cut_off) * hertz
+        start_s, damping = self._start_s(first), self._damping(first, stop)
+        growth = amplitude / (self._ambient(hertz, start_s) + swings.floor)
+        past_limit = cycles >= _FEWEST_CYCLES and self._passes(amplitude, growth, hertz, samples)
+        amplitude, growth = (one.reshape(-1, len(CHANNELS)) for one in (amplitude, growth))
         share = np.nan_to_num(amplitude / np.fmax.reduce(amplitude, axis=0))
-        sees = np.where(np.isnan(growth), share > 0.2, (growth > 3) | (share > 0.5)).any(axis=1)
+        faded_s = (len(shape) - stop) * self.point_s
         return Oscillation(
-            hertz,
-            start_s,
-            swings.history.end_s if stop == len(shape) else end_s,
-            ongoing,
-            self._dies_away(first),
-            past_limit,
-            amplitude,
-            sees,
-            self.leading,
-            self._damping(first, stop),
-            self._statistics(amplitude, growth.ravel(), samples, cycles),
+            frequency_hz=hertz,
+            start_s=start_s,
+            end_s=float(self.time_s[stop - 1]) if faded_s else swings.history.end_s,
+            ongoing=faded_s < max(REJOIN_S - self.window_s / 2, self.window_s / 2),
+            ringdown=self._dies_away(first)
+            and damping.get("damping_percent", np.inf) > _LEAST_DAMPING_PERCENT,
+            past_limit=past_limit,
+            amplitude=amplitude,
+            sees=np.where(np.isnan(growth), share > 0.2, (growth > 3) | (share > 0.5)).any(axis=1),
+            leading=self.leading,
+            damping=damping,
+            statistics=self._statistics(amplitude, growth.ravel(), samples, cycles),
+        )
+
+    def _passes(
+        self, amplitude: np.ndarray, growth: np.ndarray, hertz: float, samples: slice
+    ) -> bool:
+        """Whether some trace is past the limit with a true line, and not with noise."""
+        ratio = np.nan_to_num(amplitude / self.limit).reshape(-1, len(CHANNELS))
+        # Per unit gives no MW for certain, so such a swing must also be new.
+        in_per_unit = self.swings.history.power_units == "pu"
+        ratio[:, P] *= ~in_per_unit | (growth[P :: len(CHANNELS)] >= _NEW_IN_PER_UNIT)
+        passing = np.argsort(-ratio.ravel())[: min((ratio >= 1).sum(), _LEADING_TRACES)]
+        return bool(
+            passing.size and self.swings.prominence(passing, hertz, samples).max() >= _PROMINENT
         )
 
     def _ambient(self, hertz: float, start_s: float) -> np.ndarray:

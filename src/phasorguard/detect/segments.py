@@ -68,7 +68,7 @@ def segment_of(span: Span, limits: Limits) -> Segment:
         "traces": own(traces)[..., :count],
         "voltage": own(measured["vm"])[:, :count],
         "current": own(measured["im"])[:, :count],
-        "coarse": sum(coarse[..., k] for k in range(clock.coarse)) / np.float32(clock.coarse),
+        "coarse": np.einsum("...k->...", coarse) / np.float32(clock.coarse),
         "second_voltage": _level(by_second(measured["vm"])),
         "zero_frames": by_second(zero, False).sum(axis=-1),
         "second_frequency": _level(by_second(hertz)),

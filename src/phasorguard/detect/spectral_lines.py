@@ -53,6 +53,12 @@ def resolution_of(level: np.ndarray) -> np.ndarray:
     return level * _RESOLUTION + np.float32(1e-12)
 
 
+def amplitude_spectra(values: np.ndarray, size: int | None = None) -> np.ndarray:
+    """Of each row, so that a sine that fills `size` samples gives its amplitude."""
+    # Only with a scale does NumPy stay in single precision, which is many times as fast.
+    return 2 * np.abs(np.fft.rfft(values, size, norm="forward"))
+
+
 def peak_offset(heights: np.ndarray) -> float:
     """Where the top of a spectral peak lies, in bins from the middle one of three."""
     below, at, above = np.log(heights + 1e-30)
@@ -87,7 +93,7 @@ class SpectralLines:
                 taper = np.hanning(window + 2)[1:-1].astype(np.float32)
                 state = np.zeros((traces, len(bins) + 2), np.float32), np.zeros(traces, np.float32)
                 self._bands.append(
-                    _Band(coarse, rate_hz, window, hop, bins, 2 * taper / taper.sum(), *state)
+                    _Band(coarse, rate_hz, window, hop, bins, taper / taper.mean(), *state)
                 )
 
     def step(self, limit: np.ndarray, stands_out: float) -> list[Line]:
@@ -116,14 +122,13 @@ class SpectralLines:
     ) -> list[Line]:
         level = windows.mean(axis=-1)
         whole = np.isfinite(level)
-        if (
-            patchy := ~whole & np.isfinite(windows[..., :: band.window // 8 + 1]).any(axis=-1)
-        ).any():
-            level[patchy] = mean(windows[patchy])
+        if not whole.all():
+            level[~whole] = mean(windows[~whole])
         windows -= level[..., None]
-        windows[~whole] = np.nan_to_num(windows[~whole]) if patchy.any() else 0
+        if not whole.all():
+            windows[np.isnan(windows)] = 0
         windows *= band.taper
-        spectrum = np.abs(np.fft.rfft(windows.reshape(len(stops), -1, band.window)))
+        spectrum = amplitude_spectra(windows.reshape(len(stops), -1, band.window))
         amplitude = spectrum[..., band.bins.start - 1 : band.bins.stop + 1]
         floor = resolution_of(np.fmax.reduce(np.abs(level))).reshape(-1, 1)
         # Neighbouring bins steady an estimate that may rest on a few windows.
@@ -133,7 +138,8 @@ class SpectralLines:
             stands_out * ambient * np.where(band.windows > 0, 1 + 1 / band.windows, np.inf)[:, None]
         )
         inner = amplitude[..., 1:-1]
-        window, trace, place = np.nonzero(inner > np.minimum(new, _NEAR_LIMIT * limit[:, None]))
+        high = np.flatnonzero(inner > np.minimum(new, _NEAR_LIMIT * limit[:, None]))
+        window, trace, place = np.unravel_index(high, inner.shape)
         self._learn(band, amplitude**2, whole.reshape(len(stops), -1), floor)
         if not trace.size:
             return []

@@ -222,9 +222,13 @@ def _is_garbled(own: Mapping[str, np.ndarray], during: slice, depth: float) -> b
     if "f" not in own or during.stop >= len(own["f"]) or not jump_deg > _LEAST_ANGLE_JUMP_DEG:
         return False
     # Frequency is the angle's slope, so an angle that leaps and returns moves it both ways.
-    hertz = own["f"][during.start - 1 : during.stop + 1] - own["f"][during.start - 2]
+    hertz = own["f"][during.start - 2 : during.stop + 2] - own["f"][during.start - 3]
     peak = hertz[np.abs(np.nan_to_num(hertz)).argmax()]
     share = hertz / peak
+    one_way = (share > -0.05).all() and (share[2 : 2 + during.stop - during.start] > 0).all()
     return bool(
-        abs(peak) > 0.005 and (share[1:-1] > 0).all() and (np.abs(share[[0, -1]]) < 0.2).all()
+        abs(peak) > 0.005
+        and one_way
+        and (share[[0, -1]] < 0.2).all()
+        and (share > 0.2).sum() < LASTING_FRAMES
     )
