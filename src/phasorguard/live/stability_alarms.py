@@ -27,6 +27,7 @@ class StabilityAlarms:
             emit,
         )
         self._ids: dict[int, str] = {}
+        self._said = 0, ""
         self._raised: dict[int, tuple[float, Entry]] = {}
 
     def feed(self, piece: Recording) -> None:
@@ -38,6 +39,9 @@ class StabilityAlarms:
 
     def _announce(self, verdicts: list[FaultVerdict], now_s: float) -> None:
         for verdict in verdicts:
+            if self._said == (said := (verdict.fault, verdict.summary)):
+                continue
+            self._said = said
             fault, unstable = verdict.fault, verdict.verdict == "unstable"
             start_s = verdict.slip_s if verdict.fault_start_s is None else verdict.fault_start_s
             state = ("updated" if fault in self._raised else "raised") if unstable else "ended"
