@@ -20,7 +20,7 @@ LONGEST_DROPOUT_S = 10
 """Exact zeros for less than this are missing data."""
 CRITICAL_S = 5
 DEAD_DEVICE = "the voltage reads exactly zero, so it may be a dead device"
-_JOIN_S, _GROWTH = 10, 0.003
+_JOIN_LEAP_S, _JOIN_DRIFT_S, _GROWTH = 2, 10, 0.003
 """A PMU that passes the limit this soon after an excursion last grew belongs to it."""
 _RELEASE = 0.8
 _DEAD_NOISE, _DEAD_PU = 0.2, 0.05
@@ -143,10 +143,11 @@ class LastingVoltageLimit:
         for one in self._excursions:
             away = one.sign * (ratio * history.level / one.level - 1)
             inside = (one.stage > NORMAL) & (state > NORMAL)
-            if (inside & (now > NORMAL)).any():
-                one.last, one.settled = second, one.sign * np.fmax.reduce(away[inside])
             # What a PMU does on its way to a later excursion belongs to that one.
             away[~inside | (now > one.stage)] = np.nan
+            if (inside & (now > NORMAL)).any():
+                one.last = second
+                one.settled = float(np.nan_to_num(one.sign * np.fmax.reduce(away), nan=one.settled))
             # A fault during the excursion spoils one second, and is a finding of its own.
             one.depth, one.latest = np.fmax(one.depth, np.minimum(away, one.latest)), away
             if one.depth.max() > one.grown + _GROWTH:
@@ -159,22 +160,16 @@ class LastingVoltageLimit:
         """The excursion that these PMUs now join, which may be a new one."""
         history, clock = self.history, self.history.clock
         passed = second - (-(-dropout // clock.second) if dropout else self._hold) + 1
-        for one in self._excursions:
-            if one.sign == sign and passed - one.grew <= clock.seconds(_JOIN_S):
+        onset, abrupt = self._onset(passed, second, worse, bool(dropout))
+        start_s = onset / clock.rate_hz
+        # A leap belongs only to what is still growing, and a drift to what began with it.
+        recent = clock.seconds(_JOIN_LEAP_S if abrupt else _JOIN_DRIFT_S)
+        for one in (one for one in self._excursions if one.sign == sign):
+            since_s = second * clock.second_s - one.finding.start_s
+            if passed - one.grew <= recent or abs(start_s - one.finding.start_s) <= 0.2 * since_s:
                 one.grew = second
                 return one
-        onset, abrupt = self._onset(passed, second, worse, bool(dropout))
-        for one in self._excursions:
-            apart_s = abs(onset / clock.rate_hz - one.finding.start_s)
-            if one.sign == sign and apart_s <= 0.2 * (
-                second * clock.second_s - one.finding.start_s
-            ):
-                return one
-        start_s, level, depth = (
-            onset / clock.rate_hz,
-            history.level.copy(),
-            1.0 * worse * bool(dropout),
-        )
+        level, depth = history.level.copy(), 1.0 * worse * bool(dropout)
         if abrupt:
             found = VoltageChange.at(history, onset, (second + 1) * clock.second)
             level = np.where(np.isfinite(found.level) & (self._state == NORMAL), found.level, level)

@@ -129,7 +129,9 @@ def _is_part_of(rapid: Finding, lasting: Finding, together: bool) -> bool:
     opposite = ("dip_percent" in rapid.size) != ("dip_percent" in lasting.size)
     if opposite and rapid.start_s > lasting.start_s and rapid.subtype != "fault":
         return True
-    gradual = rapid.subtype in ("drift", "swing")
+    gradual = (
+        rapid.subtype in ("drift", "swing") or rapid.subtype == lasting.subtype == "interruption"
+    )
     return (together or gradual) and _depth(rapid) <= 1.1 * _depth(lasting)
 
 

@@ -9,8 +9,9 @@ from phasorguard.core.windows import WINDOW_S, F, P, Q, V
 from phasorguard.detect.confirmation import Judge
 from phasorguard.detect.history import TRACE_SECONDS, History
 from phasorguard.detect.limits import Limits
-from phasorguard.detect.oscillation_size import REJOIN_S, Envelope, Oscillation, Swings
+from phasorguard.detect.oscillation_size import REJOIN_S, Envelope, Oscillation
 from phasorguard.detect.spectral_lines import Line, SpectralLines, limit_amplitudes
+from phasorguard.detect.swings import Swings
 from phasorguard.detect.window_verdicts import NOISE_SPREAD, WindowVerdicts
 from phasorguard.detect.witnesses import witnesses
 
@@ -143,7 +144,11 @@ class Oscillations:
         else:
             leading = np.argsort(-track.strength)[:_LEADING_TRACES]
             # A stronger line nearby would otherwise pass its skirts off as this one.
-            found = swings.lines(leading[track.strength[leading] > 0], low_hz / 1.4, high_hz * 1.4)
+            leading, seen = (
+                leading[track.strength[leading] > 0],
+                swings.between(track.first_s, track.last_s),
+            )
+            found = swings.lines(leading, low_hz / 1.4, high_hz * 1.4, seen)
         for hertz, rows in found:
             if not low_hz <= hertz <= high_hz or any(_same(hertz, one) for one in self.open):
                 continue
@@ -208,6 +213,8 @@ class Oscillations:
         if not (
             later and later.end_s > one.finding.end_s and _same(later.frequency_hz, one.finding)
         ):
+            return False
+        if later.start_s - one.finding.end_s > max(REJOIN_S, 2 / hertz):
             return False
         kept = np.nanmedian(
             np.append((later.amplitude / earlier.amplitude).ravel()[earlier.leading], 0.5)

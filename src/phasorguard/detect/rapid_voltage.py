@@ -1,6 +1,7 @@
 """The limit on a change of voltage within a second: faults, switching and large swings."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from phasorguard.core.traces import median, peak
 from phasorguard.detect.history import History
 from phasorguard.detect.limits import Limits
 from phasorguard.detect.voltage_size import VoltageChange, first_moved, swings_began
+from phasorguard.detect.witnesses import names_by_effect
 from phasorguard.prepare.voltage_changes import VoltageChanges
 
 LONGEST_DIP_S = 6
@@ -91,20 +93,25 @@ class RapidVoltageLimit:
         else:
             finding = found.finding(history, bool(together.abrupt.any()))
         self._finding = replace(finding, severity="major", past_limit=True)
-        if self._is_interruption(found):
-            self._finding = replace(self._finding, subtype="interruption", severity="critical")
+        gone = found.change < self.limits.interruption_percent / 100 - 1
+        if gone.any() and self._is_interruption(onset, gone):
+            members = names_by_effect(history, gone.any(axis=1), gone.sum(axis=1))
+            end_s = (onset + np.flatnonzero(gone.any(axis=0))[-1] + 1) / clock.rate_hz
+            facts: dict[str, Any] = {
+                "subtype": "interruption",
+                "severity": "critical",
+                "end_s": end_s,
+            }
+            self._finding = replace(self._finding, pmus=members, members=members, **facts)
         self._level, self._over = found.level, clock.frames(finding.end_s)
         self._swinging_until = self._over + clock.frames(_SWINGS_S, 2)
         self._measured_until = onset + found.change.shape[1]
         history.note_onset(start_s)
 
-    def _is_interruption(self, found: VoltageChange) -> bool:
+    def _is_interruption(self, onset: int, gone: np.ndarray) -> bool:
         """Hardly any voltage is left for a second, or for less while no current feeds a fault."""
-        gone = found.change < self.limits.interruption_percent / 100 - 1
-        if not gone.any():
-            return False
         pmu, second = gone.sum(axis=1).argmax(), self.history.clock.second
-        current = self.history.current[found.onset - second : found.onset + gone.shape[1]][pmu]
+        current = self.history.current[onset - second : onset + gone.shape[1]][pmu]
         falls = median(current[second:][gone[pmu]]) < 0.5 * median(current[:second])
         return bool(falls or gone[pmu].sum() >= max(second, 2))
 
@@ -120,7 +127,10 @@ class RapidVoltageLimit:
         name, sign = ("dip_percent", -1) if "dip_percent" in finding.size else ("rise_percent", 1)
         deepest = max(float(np.nan_to_num(sign * change).max()), finding.size[name])
         size = {**finding.size, name: deepest}
-        self._finding = replace(finding, end_s=stop / clock.rate_hz, size=size)
+        # A cleared fault is over, whatever smaller swings follow it.
+        over = finding.subtype == "fault" and deepest == finding.size[name]
+        end_s = finding.end_s if over else stop / clock.rate_hz
+        self._finding = replace(finding, end_s=end_s, size=size)
         self._measured_until = stop
 
     def _close(self, until: int) -> list[Finding]:
