@@ -95,7 +95,7 @@ class RapidVoltageLimit:
         self._finding = replace(finding, severity="major", past_limit=True)
         gone = found.change < self.limits.interruption_percent / 100 - 1
         if gone.any() and self._is_interruption(onset, gone):
-            members = names_by_effect(history, gone.any(axis=1), gone.sum(axis=1))
+            members = names_by_effect(history, gone.sum(axis=1) > 0, gone.sum(axis=1))
             end_s = (onset + np.flatnonzero(gone.any(axis=0))[-1] + 1) / clock.rate_hz
             facts: dict[str, Any] = {
                 "subtype": "interruption",
