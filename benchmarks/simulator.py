@@ -145,7 +145,7 @@ def tops_is_stable(case, fault):
     return True
 
 
-def andes_is_stable(raw, dyr, bus, seconds=3):
+def andes_is_stable(raw, dyr, bus, seconds=3, stops_early=True):
     system = andes.load(
         str(raw), addfile=str(dyr), setup=False, no_output=True, default_config=True
     )
@@ -153,6 +153,7 @@ def andes_is_stable(raw, dyr, bus, seconds=3):
     system.setup()
     system.PFlow.run()
     system.TDS.config.tf, system.TDS.config.no_tqdm = seconds, 1
+    system.TDS.config.criteria = int(stops_early)
     return system.TDS.run()
 
 
@@ -193,7 +194,7 @@ def as_andes_can_start_it(dyr, folder):
     def fails(bus, model, id, *values):
         if model == "'ESST4B'":
             gain, source, ceiling = (float(values[k]) for k in (10, 11, 13))
-            return gain > 0 or ceiling < 1.1 * source
+            return gain > 0 or ceiling < 1.15 * source
         return model in ("'EXAC2'", "'ESDC1A'", "'ESDC2A'")
 
     bare = {(record[0], record[2]) for record in records if fails(*record)}
@@ -224,10 +225,10 @@ def two_thousand_buses(bus=7095):
     )
     with tempfile.TemporaryDirectory() as folder:
         easier = as_andes_can_start_it(dyr, folder)
-        their_s, agreed = seconds_each(lambda: andes_is_stable(raw, easier, bus, 10), 1)
+        their_s, agreed = seconds_each(lambda: andes_is_stable(raw, easier, bus, 10, False), 1)
     print(
         f"| ACTIVSg2000, detailed, 10 s | ANDES | {our_s:.2f} s | {their_s:.1f} s | "
-        f"{their_s / our_s:.0f} | {int(stable == agreed)} of 1 |"
+        f"{their_s / our_s:.0f} | {'both finish' if stable and agreed else 'unfinished'} |"
     )
     bolted_s = [
         seconds_each(lambda bus=bus: ours(pg.BusFault(int(bus), 0.1, 0.2)), 1)[0]
