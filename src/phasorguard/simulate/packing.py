@@ -66,18 +66,33 @@ def lay_out(
         for group in groups
         for name, buses in group.remote_bus.items()
     ]
+    inner = _reached(pattern, bus[: len(rotorless)])
+    sources = links(bus, SIGNAL_COUNT * order + SIGNALS.index("source_re"))
+    inner_source = inner[sources[:, 0] // 2]
     program = Program(
-        pattern,
-        packed,
+        pattern._replace(order=pattern.order[np.argsort(inner[pattern.order], kind="stable")]),
+        outer_rows=int((~inner).sum()),
+        packed=packed,
         rotors=SIGNAL_COUNT * rotor_packs,
         calls=np.array([call for stage in Stage for call in calls[stage]], np.int64).reshape(-1, 4),
         injecting=len(calls[Stage.SOURCE]),
         following=len(calls[Stage.SOURCE]) + len(calls[Stage.INJECTION]),
-        sources=links(bus, SIGNAL_COUNT * order + SIGNALS.index("source_re")),
+        sources=sources[np.argsort(inner_source, kind="stable")],
+        outer_sources=int((~inner_source).sum()),
         terminals=np.vstack([links(bus, SIGNAL_COUNT * order + SIGNALS.index("v_re")), *remote]),
         iterated=2 * len(rotorless),
     )
     return Layout(program, np.concatenate(state_at), fixed, len(machines))
+
+
+def _reached(pattern: Pattern, buses: np.ndarray) -> np.ndarray:
+    """Whether each row is on the path from one of these buses up the elimination tree."""
+    reached = np.zeros(len(pattern.order), bool)
+    reached[buses] = True
+    for row in pattern.order.tolist():
+        if reached[row]:
+            reached[pattern.column[pattern.diagonal[row] : pattern.start[row + 1]]] = True
+    return reached
 
 
 def _packs(units: Sequence[Unit]) -> tuple[np.ndarray, np.ndarray]:

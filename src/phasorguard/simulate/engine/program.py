@@ -9,6 +9,8 @@ from phasorguard.grid.sparse import Pattern
 
 class Program(NamedTuple):
     pattern: Pattern
+    outer_rows: int
+    """How many of the first rows in its order no iterated current reaches."""
     packed: bool
     """Whether the lanes hold units of one case. The network then has plain numbers for rows."""
     rotors: np.ndarray
@@ -22,6 +24,8 @@ class Program(NamedTuple):
     """and the first that follows the network's solution."""
     sources: np.ndarray
     """Pairs of a row of the network's vector and the place of a current that is added to it."""
+    outer_sources: int
+    """How many of the first sources are in the outer rows."""
     terminals: np.ndarray
     """Pairs of such a row and the place that its voltage is copied to."""
     iterated: int

@@ -4,7 +4,8 @@ A machine is a current source beside an admittance that the factors hold, so one
 exact. The current of an inverter or of a voltage-dependent load follows its own terminal voltage.
 The substitution is then repeated on the same factors, with Anderson's acceleration (Walker and Ni,
 SIAM J. Numer. Anal. 49, 2011), until those voltages stand still. What the acceleration learns of
-the grid's response serves the next solutions too, which halves the passes.
+the grid's response serves the next solutions too, which halves the passes. Only the rows on those
+terminals' paths up the elimination tree are repeated; the others are the outer rows.
 
 The functions take rows of lanes or plain numbers alike.
 """
@@ -75,19 +76,20 @@ def _iterate(
     v: Rows,
     history: Rows,
 ) -> None:
-    sources, terminals, size = program.sources, program.terminals, program.iterated
+    pattern, terminals, size = program.pattern, program.terminals, program.iterated
+    outer, rows = program.outer_rows, len(pattern.order)
+    _inject(program, fixed, injection, v, 0, outer, 0, program.outer_sources)
+    _forward(pattern, lu, v, 0, outer)
     # The last solution is the first guess.
     for k in range(size):
         fixed[terminals[k, 1]] = _finite(fixed[terminals[k, 1]])
-    for count in range(_MOST_PASSES):
+    for count in range(_MOST_PASSES if size else 0):
         call_devices(program, circuit, program.injecting, program.following, x, dx)
-        for row in range(2 * len(program.pattern.order)):
-            v[row] = injection[row]
-        for k in range(len(sources)):
-            v[sources[k, 0]] += fixed[sources[k, 1]]
-        _substitute(program.pattern, lu, v)
-        if size == 0:
-            break
+        _inject(
+            program, fixed, injection, v, outer, rows, program.outer_sources, len(program.sources)
+        )
+        _forward(pattern, lu, v, outer, rows)
+        _backward(pattern, lu, v, outer, rows)
         worst = 0 * v[0]
         for k in range(size):
             history[k] = v[terminals[k, 0]] - fixed[terminals[k, 1]]
@@ -106,8 +108,9 @@ def _iterate(
         for k in range(size):
             fixed[terminals[k, 1]] = where(moving, history[size + k], fixed[terminals[k, 1]])
         if count == _MOST_PASSES - 1:
-            for row in range(2 * len(program.pattern.order)):
+            for row in range(2 * rows):
                 v[row] = where(moving, np.nan, v[row])
+    _backward(pattern, lu, v, 0, outer)
     for k in range(len(terminals)):
         fixed[terminals[k, 1]] = v[terminals[k, 0]]
 
@@ -164,14 +167,38 @@ def _remove(history: Rows, target: int, change: int, size: int, weight: Value) -
 
 
 @inline
-def _substitute(pattern: Pattern, lu: Rows, v: Rows) -> None:
-    """Turn injected currents into voltages."""
+def _inject(
+    program: Program,
+    fixed: Rows,
+    injection: Rows,
+    v: Rows,
+    first: int,
+    stop: int,
+    first_source: int,
+    stop_source: int,
+) -> None:
+    """Put the injected currents into a stretch of the elimination order."""
+    for k in range(first, stop):
+        row = 2 * program.pattern.order[np.uintp(k)]
+        v[row], v[row + 1] = injection[row], injection[row + 1]
+    for k in range(first_source, stop_source):
+        v[program.sources[np.uintp(k), 0]] += fixed[program.sources[np.uintp(k), 1]]
+
+
+@inline
+def _forward(pattern: Pattern, lu: Rows, v: Rows, first: int, stop: int) -> None:
     order, start, diagonal, column = pattern
-    for k in range(len(order)):
-        row = order[k]
+    for k in range(first, stop):
+        row = order[np.uintp(k)]
         at = np.uintp(row)
         v[2 * row], v[2 * row + 1] = _residual(column, lu, v, row, start[at], diagonal[at])
-    for k in range(len(order) - 1, -1, -1):
+
+
+@inline
+def _backward(pattern: Pattern, lu: Rows, v: Rows, first: int, stop: int) -> None:
+    """After `_forward`, this turns injected currents into voltages."""
+    order, start, diagonal, column = pattern
+    for k in range(stop - 1, first - 1, -1):
         row = order[np.uintp(k)]
         pivot = diagonal[np.uintp(row)]
         re, im = _residual(column, lu, v, row, pivot + 1, start[np.uintp(row + 1)])
