@@ -9,7 +9,7 @@ from phasorguard.core.errors import require_extra
 _HOMES = {
     "detect.analyze": "analyze",
     "verdicts.assess": "assess",
-    "detect.calibration": "calibrate",
+    "detect.thresholds": "calibrate",
     "detect.findings": "Findings",
     "detect.limits": "Limits",
     "detect.purified": "purify_recording",

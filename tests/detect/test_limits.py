@@ -74,6 +74,25 @@ def test_a_frequency_event_and_its_late_recovery_are_one():
     assert found.end_s == pytest.approx(413, abs=3)
 
 
+@pytest.mark.parametrize("stuck_hz", [-1, 1])
+def test_one_pmu_that_is_always_off_nominal_hides_no_event(stuck_hz):
+    recording = quiet(200, rate_hz=10)
+    recording["f"][:, 0] += stuck_hz
+    change(recording, EVERY, hertz=-0.18 * ramp(recording, 100, 5))
+    stuck, trip = pg.analyze(recording)
+    assert (stuck.start_s, stuck.end_s, stuck.pmus) == (0, 200, ("Site 0",))
+    assert (trip.start_s, trip.size["deviation_mhz"]) == pytest.approx((100, -180), rel=0.08)
+
+
+def test_a_small_event_does_not_turn_a_large_one_into_its_recovery():
+    recording = quiet(300, rate_hz=10)
+    change(recording, EVERY, hertz=0.17 * ramp(recording, 200, 5) - 0.06 * ramp(recording, 80, 2))
+    assert described(pg.analyze(recording)) == [
+        ("frequency", "generation_loss", "major", 80),
+        ("frequency", "load_loss", "major", 200),
+    ]
+
+
 @pytest.mark.parametrize(("length_s", "count"), [(9, 0), (11, 1)])
 def test_zeros_are_missing_data_for_ten_seconds(length_s, count):
     recording = quiet()

@@ -8,10 +8,10 @@ import pytest
 from large_events import background, change, ramp, random_case
 
 import phasorguard as pg
-from phasorguard.detect.calibration import Proposal, fit_rule
+from phasorguard.detect.change_point import onset_of
 from phasorguard.detect.history import Rolling
-from phasorguard.detect.onsets import onset_of
 from phasorguard.detect.pipeline import Detector
+from phasorguard.detect.thresholds import Proposal, fit_rule
 from phasorguard.events.model import EventModel
 from phasorguard.simulate.events.fleets import add_bad_data
 
@@ -166,3 +166,15 @@ def test_a_rolling_array_reads_like_the_whole():
         )
         expected[70:] = np.nan
         np.testing.assert_array_equal(rolling[first - 60 : first + 20], expected)
+
+
+def test_calibrating_writes_the_model_with_new_thresholds(tmp_path, command):
+    arguments = "--hours", 1, "--false-per-day", 24, "--seed", 3, "--out", tmp_path / "m.pgm"
+    assert command("calibrate", "events", *arguments)[0] == 0
+    shipped, calibrated = pg.load_model("events"), pg.load_model(tmp_path / "m.pgm")
+    assert calibrated.file.graph == shipped.file.graph
+    assert calibrated.card["findings"]["rules"] != shipped.card["findings"]["rules"]
+    recording = background(np.random.default_rng(0), 60, 4, 30)
+    assert not pg.analyze(recording, calibrated)
+    change(recording, np.ones(4), voltage=-0.01 * ramp(recording, 30, 0.01))
+    assert [one.severity for one in pg.analyze(recording, calibrated)] == ["minor"]

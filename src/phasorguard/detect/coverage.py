@@ -8,7 +8,7 @@ import numpy as np
 
 from phasorguard.core.recording import Recording
 from phasorguard.detect.clock import SLOWEST_MODEL_HZ, Clock
-from phasorguard.detect.frequency_events import FEWEST_AFTER_S
+from phasorguard.detect.frequency_slopes import FEWEST_AFTER_S
 from phasorguard.detect.segments import Segment
 from phasorguard.detect.spectral_lines import HIGHEST_SHARE, LOWEST_HZ
 from phasorguard.detect.voltage_steps import FEWEST_AMBIENT_S

@@ -6,7 +6,7 @@ import numpy as np
 
 from phasorguard.core.finding import Finding
 from phasorguard.core.traces import median
-from phasorguard.detect.frequency_size import Excursion, trusted_frequency
+from phasorguard.detect.frequency_size import Excursion, frequency_onset, live_frequency
 from phasorguard.detect.history import History
 from phasorguard.detect.limits import TOLERANCE, Limits
 from phasorguard.detect.witnesses import names_by_effect, witnesses
@@ -39,7 +39,7 @@ class IslandLimit:
 
     def step(self) -> list[Finding]:
         history, seconds, closed = self.history, self.history.newest, []
-        hertz = trusted_frequency(history, seconds.start, seconds.stop)
+        hertz = live_frequency(history, seconds.start, seconds.stop)
         hertz = np.where(history.usable[seconds.start : seconds.stop], hertz, np.nan)
         history.islanded.put(seconds.start, np.zeros(hertz.shape, bool))
         spread = np.fmax.reduce(hertz, axis=0) - np.fmin.reduce(hertz, axis=0)
@@ -73,7 +73,7 @@ class IslandLimit:
             if np.isfinite(own := median(offset[members])) and rest.size:
                 one.seen = second
                 one.apart = second if abs(own) > _TOGETHER * self._limit else one.apart
-            one.excursion.follow(history, second + 1, either_way=True)
+            one.excursion.follow(second + 1)
             history.islanded[second : second + 1][members] = True
             waited_s = np.array([one.seen - one.apart, second - one.seen]) * history.clock.second_s
             closed += [one] * bool((waited_s >= [_REJOINED_S, _LOST_S]).any())
@@ -99,7 +99,8 @@ class IslandLimit:
                 break
         else:
             sign = np.sign(own - self._main_hz)
-            excursion = Excursion.before(history, second - self._hold + 2, sign, group, ~group)
+            start = frequency_onset(history, second - self._hold + 2, sign, group, against=~group)
+            excursion = Excursion(history, start, sign, group, island=True)
             one = _Island(excursion, second, second)
             self._islands.append(one)
             history.note_onset(excursion.start_s)
@@ -114,7 +115,7 @@ class IslandLimit:
         history, excursion = self.history, one.excursion
         members = names_by_effect(history, excursion.members, excursion.members)
         return replace(
-            excursion.finding(history, of_members=True),
+            excursion.finding(),
             end_s=min((one.apart + 1) * history.clock.second_s, history.end_s),
             subtype="island",
             severity="critical",

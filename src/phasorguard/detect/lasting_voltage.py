@@ -7,10 +7,10 @@ import numpy as np
 
 from phasorguard.core.finding import Finding
 from phasorguard.core.traces import median, peak
+from phasorguard.detect.change_point import onset_of
 from phasorguard.detect.clock import STEP_SECONDS
 from phasorguard.detect.history import History
 from phasorguard.detect.limits import TOLERANCE, Limits
-from phasorguard.detect.onsets import onset_of
 from phasorguard.detect.voltage_size import VoltageChange
 from phasorguard.detect.witnesses import names_by_effect, witnesses
 from phasorguard.prepare.voltage_changes import LASTING_FRAMES
