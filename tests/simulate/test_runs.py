@@ -142,6 +142,7 @@ def test_a_run_first_reports_on_its_start(tmp_path, monkeypatch, command):
     assert "undamped mode" in command("simulate", "run", "ieee39")[2]
     assert pl.read_csv("r.csv")["pgen_30"][[0, -1]].to_list() == pytest.approx([250, 0])
     assert command("simulate", "run", "ieee39", "--constant-power", "2")[0] == 2
+    assert command("simulate", "run", "ieee39", "--trip-line", f"{10**30},1,2")[0] == 2
 
 
 def test_the_report_names_a_widened_limit_and_a_stored_solution_that_is_off():

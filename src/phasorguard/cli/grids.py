@@ -90,6 +90,12 @@ _FAULT, _LINE, _MACHINE = "BUS,START,END[,X_PU]", "FROM,TO,TIME[,CIRCUIT]", "BUS
 _LINE_FAULT = "FROM,TO,POSITION,START,END[,CIRCUIT[,X_PU]]"
 
 
+def _bus(text: str) -> int:
+    if abs(number := int(text)) >= 2**63:
+        raise InputError(f"{text[:40]} is too large to be a bus number")
+    return number
+
+
 def _reactance(text: str) -> complex:
     return 1j * float(text)
 
@@ -127,21 +133,21 @@ def run(
     _check_names(out, plot)
     disturbances = (
         *(
-            pg.BusFault(*_fields(text, _FAULT, int, float, float, _reactance, optional=1))
+            pg.BusFault(*_fields(text, _FAULT, _bus, float, float, _reactance, optional=1))
             for text in fault or ()
         ),
         *(
             pg.LineFault(
-                *_fields(text, _LINE_FAULT, int, int, *[float] * 3, str, _reactance, optional=2)
+                *_fields(text, _LINE_FAULT, _bus, _bus, *[float] * 3, str, _reactance, optional=2)
             )
             for text in fault_line or ()
         ),
         *(
-            pg.LineTrip(*_fields(text, _LINE, int, int, float, str, optional=1))
+            pg.LineTrip(*_fields(text, _LINE, _bus, _bus, float, str, optional=1))
             for text in trip_line or ()
         ),
         *(
-            pg.GeneratorTrip(*_fields(text, _MACHINE, int, float, str, optional=1))
+            pg.GeneratorTrip(*_fields(text, _MACHINE, _bus, float, str, optional=1))
             for text in trip_generator or ()
         ),
     )
@@ -230,7 +236,7 @@ def stability(
         units_off,
     )
     buses = (
-        _fields(pmu_buses, "BUS,BUS,...", *[int] * (pmu_buses.count(",") + 1))
+        _fields(pmu_buses, "BUS,BUS,...", *[_bus] * (pmu_buses.count(",") + 1))
         if pmu_buses
         else None
     )
