@@ -169,7 +169,7 @@ def test_a_rolling_array_reads_like_the_whole():
 
 
 def test_calibrating_writes_the_model_with_new_thresholds(tmp_path, command):
-    arguments = "--hours", 1, "--false-per-day", 24, "--seed", 3, "--out", tmp_path / "m.pgm"
+    arguments = "--hours", 2, "--false-per-day", 24, "--seed", 3, "--out", tmp_path / "m.pgm"
     assert command("calibrate", "events", *arguments)[0] == 0
     shipped, calibrated = pg.load_model("events"), pg.load_model(tmp_path / "m.pgm")
     assert calibrated.file.graph == shipped.file.graph
