@@ -20,6 +20,7 @@ _HOMES = {
     "core.finding": "Finding",
     "core.recording": "Recording",
     "events.training.train": "train_events",
+    "explain.find_modes": "modes Modes",
     "grid.case": "Case",
     "grid.powerflow": "power_flow",
     "io.dataset": "load_dataset",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from phasorguard.cli import demo, events, grids, live, recordings, stability
+from phasorguard.cli import demo, events, grids, live, modes, recordings, stability
 from phasorguard.cli.console import BAD_INPUT, say
 from phasorguard.core.errors import InputError, MissingExtraError
 
@@ -38,6 +38,7 @@ def _add(group: typer.Typer, command: Callable[..., None], name: str | None = No
 _add(app, recordings.analyze)
 _add(app, live.monitor)
 _add(app, stability.assess)
+_add(app, modes.modes)
 _add(app, demo.demo)
 _add(app, recordings.info)
 _add(app, recordings.convert)

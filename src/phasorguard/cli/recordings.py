@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 import phasorguard as pg
+from phasorguard.cli.cases import Approximate, Dyr, Typical, load_with_notes
 from phasorguard.cli.console import (
     BAD_INPUT,
     Json,
@@ -18,11 +19,12 @@ from phasorguard.cli.console import (
     show_json,
     show_table,
 )
-from phasorguard.core.errors import require_extra
+from phasorguard.core.errors import InputError, require_extra
 from phasorguard.core.seeds import choose_seed
 
 if TYPE_CHECKING:
     from phasorguard.detect.findings import Findings
+    from phasorguard.grid.case import Case
 
 Files = Annotated[
     list[Path],
@@ -50,6 +52,16 @@ LimitsFile = Annotated[
 Least = Annotated[
     str, Option(metavar="SEVERITY", help="Leave out findings under minor, major or critical.")
 ]
+GridCase = Annotated[
+    str | None,
+    Option("--case", metavar="NETWORK", help="The grid, to name sources and to size losses."),
+]
+Inertia = Annotated[
+    float | None, Option(metavar="MW_S", help="The system's stored energy, to size losses.")
+]
+Response = Annotated[
+    float | None, Option(metavar="MW", help="The system's response to 0.1 Hz, to size losses.")
+]
 EventModelName = Annotated[str, Option(help="A shipped event model's name, or a .pgm file.")]
 
 
@@ -59,6 +71,14 @@ def report_skipped(reasons: list[str]) -> None:
         say(f"error: left out: {reason}")
     if reasons:
         raise Exit(BAD_INPUT)
+
+
+def optional_case(
+    case: str | None, dyr: Path | None, typical: bool, approximate: bool
+) -> "Case | None":
+    if case is None and (dyr or typical or approximate):
+        raise InputError("--dyr, --typical and --approximate describe a case: give --case too")
+    return None if case is None else load_with_notes(case, dyr, typical, approximate)
 
 
 def analyze(
@@ -73,6 +93,12 @@ def analyze(
     model: EventModelName = "events",
     limits: LimitsFile = None,
     least: Least = "minor",
+    case: GridCase = None,
+    dyr: Dyr = None,
+    typical: Typical = False,
+    approximate: Approximate = False,
+    inertia: Inertia = None,
+    frequency_response: Response = None,
     channel_map: ChannelMap = None,
     nominal_hz: Nominal = None,
     timezone: Timezone = "",
@@ -98,13 +124,17 @@ def analyze(
         encoding=encoding,
         rate_hz=rate,
     )
-    check_outputs(report, out, inputs=[*archive.files, model, channel_map, limits])
+    check_outputs(report, out, inputs=[*archive.files, model, channel_map, limits, case, dyr])
+    grid = optional_case(case, dyr, typical, approximate)
     with progress_bar("Analysing") as progress:
         findings = pg.analyze(
             archive,
             model,
             limits=limits,
             least=least,
+            case=grid,
+            inertia_mws=inertia,
+            response_mw_per_100_mhz=frequency_response,
             seed=seed,
             workers=workers,
             scheduler=scheduler,

@@ -101,8 +101,8 @@ class FrequencyResponse:
 def rounded(record: _Record) -> _Record:
     """With every number cut to four decimals, so that the last bits of arithmetic do not show."""
     value: Any = record
-    if is_dataclass(value):
-        value = type(value)(**{name: rounded(part) for name, part in vars(value).items()})
+    if is_dataclass(value) and not isinstance(value, type):
+        value = replace(value, **{name: rounded(part) for name, part in vars(value).items()})
     elif isinstance(value, tuple):
         value = tuple(map(rounded, value))
     elif isinstance(value, float):

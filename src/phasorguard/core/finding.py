@@ -1,5 +1,6 @@
 """An event found in a recording."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -100,6 +101,21 @@ class Finding:
             **{name: list(items) for name, items in lists.items() if items},
             **(as_json(self.response) if self.response else {}),
             **{name: list(map(as_json, items)) for name, items in records.items() if items},
+        }
+
+    def to_row(self) -> dict[str, Any]:
+        """For a table, in which each list of records becomes one cell of JSON text."""
+        nested = (
+            "sources",
+            "energy_flows",
+            "modes",
+            "rocof",
+            "first_felt",
+            "power_lost_interval_mw",
+        )
+        return {
+            name: json.dumps(cell, ensure_ascii=False) if name in nested else cell
+            for name, cell in self.to_dict().items()
         }
 
 

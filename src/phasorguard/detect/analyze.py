@@ -7,6 +7,7 @@ from functools import partial
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
@@ -22,9 +23,13 @@ from phasorguard.detect.pipeline import Detector, Prepared
 from phasorguard.detect.segments import Segment
 from phasorguard.detect.window_verdicts import WindowVerdicts
 from phasorguard.events.model import EventModel
+from phasorguard.explain.explainer import GridFacts
 from phasorguard.io.archive import Archive, Source
 from phasorguard.prepare.quality import summarise_quality
 from phasorguard.prepare.usable import check_rate
+
+if TYPE_CHECKING:
+    from phasorguard.grid.case import Case
 
 RATE_RANGE_HZ = (0.099, 1000)
 SHORTEST_S, FEWEST_FRAMES = 0.45, 4
@@ -46,6 +51,9 @@ def analyze(
     *,
     limits: Limits | PathLike | None = None,
     least: str = "minor",
+    case: "Case | None" = None,
+    inertia_mws: float | None = None,
+    response_mw_per_100_mhz: float | None = None,
     seed: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -56,14 +64,18 @@ def analyze(
 
     Files, folders and globs are streamed in bounded memory, and a killed run of them resumes if
     `resume_beside` names a path. The noise is fresh unless `seed` is given; the result records it.
+    A `case` names sources. It sizes losses too, as the inertia or the frequency response does.
     """
     model, limits, rank = event_model(model), Limits.of(limits), severity_rank(least)
+    facts = GridFacts(case, inertia_mws, response_mw_per_100_mhz)
     archive, folder = Archive.of(source), None
     with ExitStack() as stack:
         if resume_beside and archive.streamed:
             job = {"files": archive.fingerprint, "model": sha256(model.file.graph).hexdigest()}
             folder, seed = stack.enter_context(resumable(resume_beside, job | asdict(limits), seed))
-        work = partial(_findings_in, model=model, limits=limits, seed=choose_seed(seed))
+        work = partial(
+            _findings_in, model=model, limits=limits, facts=facts, seed=choose_seed(seed)
+        )
         if (records := archive.records(progress)) is not None:
             return _of_records(archive, records, work).at_least(rank)
         found = work(
@@ -112,6 +124,7 @@ def _findings_in(
     archive: Archive,
     model: EventModel,
     limits: Limits,
+    facts: GridFacts,
     seed: int,
     mapper: Callable[..., Iterator[Prepared]] = map,
     folder: Path | None = None,
@@ -120,7 +133,7 @@ def _findings_in(
     pieces = archive.pieces(progress)
     first = next(pieces)
     check_rate(first, RATE_RANGE_HZ)
-    detector = Detector(first, model, seed, limits, folder)
+    detector = Detector(first, model, seed, limits, folder, facts=facts)
     overview = Overview(len(first.pmus), first.rate_hz)
 
     def on_segment(segment: Segment, windows: WindowVerdicts) -> None:

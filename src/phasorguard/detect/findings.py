@@ -176,7 +176,7 @@ class Findings(Sequence[Finding]):
         ]
         record = {"record": Path(self.recording.source).name} if named else {}
         blank = dict.fromkeys(("subtype", "severity", "confidence", "past_limit"))
-        rows = [record | one.to_dict() for one in (*self, *self.tampering)] + [
+        rows = [record | one.to_row() for one in (*self, *self.tampering)] + [
             record | one.to_dict() | blank | {"start_utc": self.recording.timestamp(one.start_s)}
             for one in others
         ]

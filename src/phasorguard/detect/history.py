@@ -67,6 +67,8 @@ class History:
 
         self.traces = Rolling(channels, clock.second, TRACE_SECONDS, np.nan)
         """P, Q, V and F without bad samples, at the recording's rate."""
+        self.angle = Rolling(rows, clock.second, TRACE_SECONDS, np.nan)
+        """Of the voltage, in degrees."""
         self.coarse = Rolling(channels, clock.second // clock.coarse, TRACE_SECONDS, np.nan)
         self.voltage = Rolling(rows, clock.second, RAW_SECONDS, np.nan)
         """As measured, without zeros and rejected glitches."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from phasorguard.core.explanation import rounded
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
 from phasorguard.core.resume import kept_arrays
@@ -20,6 +21,7 @@ from phasorguard.detect.spans import Span, SpanCutter
 from phasorguard.detect.stages import Stages
 from phasorguard.detect.window_verdicts import WindowClassifier, WindowVerdicts
 from phasorguard.events.model import EventModel
+from phasorguard.explain.explainer import Explainer, GridFacts
 
 Prepared = tuple[Segment, WindowVerdicts]
 _IN_FULL = ("before_hz", "extreme_hz", "settled_hz", "extreme_s")
@@ -56,9 +58,11 @@ class Detector:
         limits: Limits | None = None,
         folder: Path | None = None,
         judge: Callable[[WindowClassifier, dict[str, Rule]], Judge] = Judge,
+        facts: GridFacts | None = None,
     ) -> None:
         self.outline, self.limits = first.rows(slice(1)).outline(), limits or Limits()
         self.judge = judge(WindowClassifier(model, seed, first), rules_of(model))
+        self._explainer = Explainer(facts or GridFacts(), first.pmus)
         self.coverage = Coverage(self.outline)
         self.on_step: Callable[[list[Finding]], None] = lambda *_: None
         """Called after each step, while `history` still holds its findings' data."""
@@ -115,7 +119,7 @@ class Detector:
     def _stages_for(self, segment: Segment, stages: Stages | None) -> Stages:
         if stages and stages.history.origin == segment.origin:
             return stages
-        return Stages(self.outline, segment.origin, self.limits, self.judge)
+        return Stages(self.outline, segment.origin, self.limits, self.judge, self._explainer)
 
     def _advance(self, prepared: Iterable[Prepared]) -> list[Finding]:
         findings = []
@@ -147,4 +151,5 @@ class Detector:
             start_utc=self.outline.timestamp(start_s),
             confidence=round(finding.confidence, 3),
             size=size,
+            modes=rounded(tuple(one.shifted(shift_s) for one in finding.modes)),
         )

@@ -66,6 +66,7 @@ def segment_of(span: Span, limits: Limits) -> Segment:
     coarse = own(traces).reshape(len(traces), len(CHANNELS), -1, clock.coarse)
     arrays = {
         "traces": own(traces)[..., :count],
+        "angle": own(measured["va"])[:, :count],
         "voltage": own(measured["vm"])[:, :count],
         "current": own(measured["im"])[:, :count],
         "coarse": np.einsum("...k->...", coarse) / np.float32(clock.coarse),

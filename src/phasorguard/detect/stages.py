@@ -10,6 +10,7 @@ from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import CLASSES
 from phasorguard.detect.confirmation import Judge, stops_after
+from phasorguard.detect.explaining import Explanations
 from phasorguard.detect.frequency_events import FrequencyEvents
 from phasorguard.detect.history import History
 from phasorguard.detect.islands import IslandLimit
@@ -23,6 +24,7 @@ from phasorguard.detect.segments import Segment
 from phasorguard.detect.spells import Spells
 from phasorguard.detect.voltage_steps import VoltageSteps
 from phasorguard.detect.window_verdicts import WindowVerdicts
+from phasorguard.explain.explainer import Explainer
 
 
 class _Stage(Protocol):
@@ -37,7 +39,9 @@ class _Stage(Protocol):
 class Stages:
     """Times count from the run's first frame. A deep copy can run ahead and be thrown away."""
 
-    def __init__(self, recording: Recording, origin: int, limits: Limits, judge: Judge) -> None:
+    def __init__(
+        self, recording: Recording, origin: int, limits: Limits, judge: Judge, explainer: Explainer
+    ) -> None:
         self.history = history = History(recording, origin)
         self.judge = judge
         # Each reads what those before it have noted: levels, dead buses, islands and onsets.
@@ -56,6 +60,7 @@ class Stages:
             "tampering": Spells(history, judge, "tampering"),
         }
         self._merger = Merger(history.clock)
+        self._explanations = Explanations(history, explainer)
         self._labels: dict[tuple[str, float], str | None] = {}
         self.unreleased: list[Finding] = []
         """Findings that are still running, or that another may yet absorb."""
@@ -95,7 +100,9 @@ class Stages:
         released = self._merger.release(
             closed, running, now_s, self._oscillations.undecided_since_s
         )
-        self.unreleased = [one.finding for one in (*running, *self._merger.waiting)]
+        released, self.unreleased = self._explanations.step(
+            released, [one.finding for one in (*running, *self._merger.waiting)]
+        )
         kept = {(one.kind, one.start_s) for one in self.unreleased}
         self._labels = {key: self._labels[key] for key in kept & self._labels.keys()}
         return released

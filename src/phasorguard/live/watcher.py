@@ -12,11 +12,14 @@ import numpy as np
 from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
 from phasorguard.core.windows import CHANNELS, KINDS, RATE_HZ, WINDOW_FRAMES, WINDOW_S
+from phasorguard.detect.explaining import excerpt
 from phasorguard.detect.history import History, Rolling
 from phasorguard.detect.limits import TOLERANCE, Limits
 from phasorguard.detect.overview import LONGEST_DETAIL_S, waveform
 from phasorguard.detect.pipeline import Detector
 from phasorguard.events.model import EventModel
+from phasorguard.explain.explainer import GridFacts
+from phasorguard.explain.mode_tracker import ModeTracker
 from phasorguard.prepare.frames import even_frames
 from phasorguard.prepare.stretches import Stretch, frame_count, stretch
 from phasorguard.prepare.voltage_changes import voltage_changes
@@ -57,8 +60,10 @@ class Watcher:
         seed: int,
         limits: Limits | None = None,
         least: int = 0,
+        facts: GridFacts | None = None,
     ) -> None:
-        self.detector = Detector(first, model, seed, limits)
+        self.detector = Detector(first, model, seed, limits, facts=facts)
+        self.tracker = ModeTracker()
         self.outline, self._least = self.detector.outline, least
         self.history: History | None = None
         """As of the latest preview."""
@@ -111,6 +116,9 @@ class Watcher:
 
     def _on_step(self, released: list[Finding]) -> None:
         self._due_s, shown = self.now_s, [one for one in released if self._counts(one)]
+        history = self.detector.history
+        first = history.newest.start * history.clock.second
+        self.tracker.add(excerpt(history, first - 1, history.end))
         rivals = self.detector.unreleased
         for finding, alarm in zip(shown, _matched([*shown, *rivals], self._alarms), strict=False):
             data = self._waveform(self.detector.history, finding)

@@ -34,7 +34,7 @@ class Cleaned:
     """Counted from the recording's first."""
     measured: dict[str, np.ndarray]
     """What the limits judge: `vm`, `im` and `f` with their spikes and repeats, zeros too, and
-    `angle_f`, the frequency that the angle implies."""
+    `angle_f`, the frequency that the angle implies. `va` is that angle."""
     changes: VoltageChanges
     """Its frames count from `first_frame`."""
     problems: dict[str, np.ndarray]
@@ -81,8 +81,9 @@ def cleaned(
     # The frame after the clock returns holds the angle's jump back.
     lost = marks["unsynchronised"].copy()
     lost[:, 1:] |= marks["unsynchronised"][:, :-1]
-    for hertz in (traces[:, F], measured["f"], measured["angle_f"]):
-        hertz[lost] = np.nan
+    measured["va"] = raw["va"].astype(np.float32) if "va" in raw else blank
+    for timed in (traces[:, F], measured["f"], measured["angle_f"], measured["va"]):
+        timed[lost] = np.nan
     brief = changes[(changes.frames < LASTING_FRAMES) & (changes.rejected == 0)]
     faulted = np.zeros(traces.shape[-1], bool)
     faulted[brief.cells(len(faulted))[1]] = True

@@ -1,0 +1,1 @@
+"""Explains findings: frequency response, modes, and where a disturbance came from."""
