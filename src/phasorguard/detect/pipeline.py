@@ -67,10 +67,10 @@ class Detector:
         self.on_step: Callable[[list[Finding]], None] = lambda *_: None
         """Called after each step, while `history` still holds its findings' data."""
         self.on_segment: Callable[[Segment, WindowVerdicts], None] = lambda *_: None
-        self._cutter, self._work = (
-            SpanCutter(first),
-            SpanWork(self.limits, self.judge.classifier, folder),
-        )
+        self.level = np.full(len(first.pmus), np.nan)
+        """Each PMU's voltage before the first frame, where an earlier stream has shown it."""
+        self._cutter = SpanCutter(first)
+        self._work = SpanWork(self.limits, self.judge.classifier, folder)
         self._stages: Stages | None = None
 
     @property
@@ -119,7 +119,9 @@ class Detector:
     def _stages_for(self, segment: Segment, stages: Stages | None) -> Stages:
         if stages and stages.history.origin == segment.origin:
             return stages
-        return Stages(self.outline, segment.origin, self.limits, self.judge, self._explainer)
+        fresh = Stages(self.outline, segment.origin, self.limits, self.judge, self._explainer)
+        fresh.history.level[:] = np.nan if stages else self.level
+        return fresh
 
     def _advance(self, prepared: Iterable[Prepared]) -> list[Finding]:
         findings = []

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from phasorguard.core.finding import Finding
-from phasorguard.core.traces import median, peak
+from phasorguard.core.traces import mean, median, peak
 from phasorguard.core.windows import P, Q, V
 from phasorguard.detect.confirmation import Judge
 from phasorguard.detect.history import History
@@ -15,7 +15,7 @@ from phasorguard.detect.witnesses import devices_at
 from phasorguard.prepare.voltage_changes import LASTING_FRAMES, moves_alike
 
 AMBIENT_S, FEWEST_AMBIENT_S = 300, 1
-_LAG_SECONDS, _MEASURED_S, _FEWEST_AFTER_S = 8, 2, 0.3
+_LAG_SECONDS, _MEASURED_S, _FEWEST_AFTER_S, _LEAP_S = 8, 2, 0.3, 0.3
 _QUIETEST = 2e-5
 _RINGING_S = 6
 """For this long after an event, a step must be sharper than its swings to count as another."""
@@ -47,58 +47,70 @@ class VoltageSteps:
         return found
 
     def _weigh(self, second: int, earlier: np.ndarray) -> list[Finding]:
+        """`earlier` has each PMU's largest step in every second of the ambient."""
         history, clock = self.history, self.history.clock
-        first, width = (second - 1) * clock.second, clock.frames(STEP_WINDOW_S)
-        voltage = history.live(history.traces, first, first + 3 * clock.second)[:, V]
-        usual = np.maximum(median(earlier), _QUIETEST)
-        sizes = np.nan_to_num(step_sizes(voltage, clock) / voltage)
-        ratio = np.nan_to_num(sizes / usual[:, None]).max(axis=0)
-        ratio[: clock.second] = ratio[2 * clock.second + 2 * width :] = 0
-        # A dip's end is as sharp as its start, so the first strong edge counts.
-        rising = int((ratio >= 0.6 * ratio.max()).argmax())
-        edge = rising + int(ratio[rising : rising + width].argmax())
-        onset_s = (first + edge) / clock.rate_hz
-        self._next = second + 1 + (edge >= 2 * clock.second - 2 * width)
-        since_s = min((abs(onset_s - other) for other in history.onsets_s[-20:]), default=np.inf)
-        if not ratio.any() or since_s < 1 or history.end_s - onset_s < _FEWEST_AFTER_S:
+        if not (edge := self._edge(second, earlier)):
             return []
-        sizes = sizes[:, edge]
-        if (
-            since_s < _RINGING_S
-            and sizes.max() < 3 * np.nan_to_num(earlier[sizes.argmax(), -1:]).max()
-        ):
-            return []
-        onset = first + edge - _shoulder(voltage[sizes.argmax()], edge, width)
+        onset, onset_s, sizes = edge
         found = VoltageChange.at(history, onset, onset + clock.frames(_MEASURED_S))
         first_second = np.s_[:, : clock.frames(1, LASTING_FRAMES)]
-        measured = peak(found.change[first_second]).max()
+        with_glitches = peak(found.change[first_second]).max()
         found = replace(found, change=_without_glitches(found.change, devices_at(history, onset_s)))
-        if not (peaks := peak(found.change[first_second])).max() > measured / 3:
+        if not (peaks := peak(found.change[first_second])).max() > with_glitches / 3:
             return []
-        worst, seen = peaks.argmax(), np.isfinite(usual) & (peaks > 0)
-        sizes = np.minimum(sizes, peaks)
-        largest = np.maximum(np.fmax.reduce(earlier, axis=1), _QUIETEST)
-        leading = np.argsort(-np.nan_to_num(sizes / usual))[: -(-seen.sum() // 4)]
-        statistics = {
-            "size": 1000 * peaks[worst],
-            "against_last_seconds": peaks[worst] / found.ambient[worst],
-            "against_last_minutes": np.mean(sizes[leading] / usual[leading]),
-            "against_largest": np.mean(sizes[leading] / largest[leading]),
-            "widespread": median(peaks[seen] / found.ambient[seen]),
-            "shared_leap": common_leap(history, [V], onset_s, 0.3),
-            "leap_of_power": common_leap(history, [P, Q], onset_s, 0.3),
-            "recovery": peaks[worst]
-            / max(abs(np.nan_to_num(median(found.change[worst]))), peaks[worst] / 8),
+        statistics = _statistics(found, peaks, np.minimum(sizes, peaks), earlier) | {
+            "shared_leap": common_leap(history, [V], onset_s, _LEAP_S),
+            "leap_of_power": common_leap(history, [P, Q], onset_s, _LEAP_S),
         }
         if not (confidence := self.judge.confirm("voltage", history, statistics, onset_s, (3, 7))):
             return []
         # The change is that of its first moments, and not of the ambient swings that follow.
-        near = np.abs(found.change) <= np.maximum(1.5 * peaks, 0.5 * peaks[worst])[:, None]
+        near = np.abs(found.change) <= np.maximum(1.5 * peaks, 0.5 * peaks.max())[:, None]
         near |= peaks[:, None] > 10 * found.ambient[:, None]
-        finding = replace(found, change=np.where(near, found.change, np.nan)).finding(history, True)
+        found = replace(found, change=np.where(near, found.change, np.nan))
+        finding = found.finding(history, abrupt=True)
         history.note_onset(finding.start_s)
         self._next = max(self._next, int(finding.end_s / clock.second_s) + 1)
         return [replace(finding, confidence=confidence)]
+
+    def _edge(self, second: int, earlier: np.ndarray) -> tuple[int, float, np.ndarray] | None:
+        """The first changed frame, the time of the steepest, and each PMU's step there. None if
+        the step belongs to an event that is already known."""
+        history, clock = self.history, self.history.clock
+        first, width = (second - 1) * clock.second, clock.frames(STEP_WINDOW_S)
+        voltage = history.live(history.traces, first, first + 3 * clock.second)[:, V]
+        sizes = np.nan_to_num(step_sizes(voltage, clock) / voltage)
+        ratio = np.nan_to_num(sizes / np.maximum(median(earlier), _QUIETEST)[:, None]).max(axis=0)
+        ratio[: clock.second] = ratio[2 * clock.second + 2 * width :] = 0
+        # A dip's end is as sharp as its start, so the first strong edge counts.
+        rising = int((ratio >= 0.6 * ratio.max()).argmax())
+        edge = rising + int(ratio[rising : rising + width].argmax())
+        edge_s, worst = (first + edge) / clock.rate_hz, sizes[:, edge].argmax()
+        self._next = second + 1 + (edge >= 2 * clock.second - 2 * width)
+        since_s = min((abs(edge_s - other) for other in history.onsets_s[-20:]), default=np.inf)
+        ringing = since_s < _RINGING_S and sizes[worst, edge] < 3 * earlier[worst, -1]
+        if not ratio.any() or since_s < 1 or ringing or history.end_s - edge_s < _FEWEST_AFTER_S:
+            return None
+        return first + edge - _shoulder(voltage[worst], edge, width), edge_s, sizes[:, edge]
+
+
+def _statistics(
+    found: VoltageChange, peaks: np.ndarray, steps: np.ndarray, earlier: np.ndarray
+) -> dict[str, float]:
+    """How each PMU's peak and step compare with its ambient."""
+    usual = np.maximum(median(earlier), _QUIETEST)
+    largest = np.maximum(np.fmax.reduce(earlier, axis=1), _QUIETEST)
+    worst, seen = peaks.argmax(), np.isfinite(usual) & (peaks > 0)
+    leading = np.argsort(-np.nan_to_num(steps / usual))[: -(-seen.sum() // 4)]
+    left = max(abs(np.nan_to_num(median(found.change[worst]))), peaks[worst] / 8)
+    return {
+        "size": 1000 * peaks[worst],
+        "against_last_seconds": peaks[worst] / found.ambient[worst],
+        "against_last_minutes": float(mean(steps[leading] / usual[leading])),
+        "against_largest": float(mean(steps[leading] / largest[leading])),
+        "widespread": float(median(peaks[seen] / found.ambient[seen])),
+        "recovery": peaks[worst] / left,
+    }
 
 
 def _shoulder(voltage: np.ndarray, edge: int, width: int) -> int:

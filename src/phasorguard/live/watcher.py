@@ -17,6 +17,7 @@ from phasorguard.detect.history import History, Rolling
 from phasorguard.detect.limits import TOLERANCE, Limits
 from phasorguard.detect.overview import LONGEST_DETAIL_S, waveform
 from phasorguard.detect.pipeline import Detector
+from phasorguard.detect.spans import LONGEST_GAP_S
 from phasorguard.events.model import EventModel
 from phasorguard.explain.explainer import GridFacts
 from phasorguard.explain.mode_tracker import ModeTracker
@@ -79,6 +80,15 @@ class Watcher:
         self._period_s = max(_PREVIEW_S, samples / _SAMPLES_PER_PREVIEW_S)
         self.detector.on_step = self._on_step
         self._settled: list[Update] = []
+
+    def take_levels_from(self, earlier: "Watcher") -> None:
+        """A voltage that changed while the stream was lost must not become the new normal."""
+        gap_s = self.outline.origin_s + self.start_s - earlier.outline.origin_s - earlier.now_s
+        if earlier.history and 0 <= gap_s < LONGEST_GAP_S:
+            level = dict(zip(earlier.outline.pmus, earlier.history.level, strict=True))
+            for k, pmu in enumerate(self.outline.pmus):
+                if earlier.outline.units.get((pmu, "vm")) == self.outline.units.get((pmu, "vm")):
+                    self.detector.level[k] = level.get(pmu, np.nan)
 
     def is_continued_by(self, piece: Recording) -> bool:
         layouts = {
