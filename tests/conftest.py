@@ -1,8 +1,12 @@
 import binascii
 import os
+import shutil
 import struct
+import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -104,3 +108,64 @@ class Device:
         body = struct.pack(">H", status)
         body += b"".join(struct.pack(">ff", abs(one), np.angle(one)) for one in phasors)
         return self._frame(0x01, (body + struct.pack(">ff", hertz, 0)) * len(self.stations), time_s)
+
+
+@pytest.fixture(scope="session")
+def connect_browser(tmp_path_factory):
+    """One Chromium serves every test. Playwright is connected only while it is needed, because
+    its event loop would disturb other libraries'."""
+    if not (program := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    flags = ["--headless", "--disable-gpu", "--hide-scrollbars", "--remote-debugging-port=0"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags += [f"--user-data-dir={tmp_path_factory.mktemp('chromium')}"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    with subprocess.Popen([program, *flags], stderr=subprocess.PIPE, text=True) as process:
+        address = next(line.split()[-1] for line in process.stderr if "ws://" in line)
+        Thread(target=process.stderr.read, daemon=True).start()
+
+        @contextmanager
+        def connect():
+            with sync_playwright() as playwright:
+                yield playwright.chromium.connect_over_cdp(address)
+
+        yield connect
+        process.terminate()
+
+
+@pytest.fixture(scope="module")
+def open_tab(connect_browser):
+    """Opens an address. No script may fail there, and nothing may be loaded from elsewhere."""
+    faults = []
+
+    def opened(address, **options):
+        tab = browser.new_page(**{"viewport": {"width": 1400, "height": 900}} | options)
+        tab.on("pageerror", lambda error: faults.append(error.stack))
+        own = (address, "data:", "blob:")
+        tab.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+        tab.goto(address)
+        return tab
+
+    with connect_browser() as browser:
+        yield opened
+    assert not faults
+
+
+@pytest.fixture
+def page_text(request):
+    """The text of a page without scripts, once it has been seen to fit A4 and a phone."""
+
+    def read(path):
+        with request.getfixturevalue("connect_browser")() as browser:
+            tab = browser.new_page()
+            tab.goto(path.as_uri())
+            for media, width in (("print", 688), ("screen", 390)):
+                tab.emulate_media(media=media)
+                tab.set_viewport_size({"width": width, "height": 900})
+                assert tab.evaluate("document.documentElement.scrollWidth") <= width
+            return tab.inner_text("body")
+
+    return read

@@ -140,13 +140,16 @@ def test_a_users_module_is_audited_on_arrays_and_left_as_it_was(data):
         pg.audit(network, windows)
 
 
-def test_the_audit_of_the_shipped_model(data, tmp_path):
+def test_the_audit_of_the_shipped_model(data, tmp_path, page_text):
     results = pg.audit(data, effort=TINY, seed=0)
     accuracy = [row["accuracy"]["value"] for row in results["curve"]]
     assert accuracy == sorted(accuracy, reverse=True) and accuracy[0] >= 0.5 > accuracy[-1]
     assert results["insider"]["held"] == 1 and json.dumps(results, allow_nan=False)
     pg.write_report(results, tmp_path / "audit.html")
-    assert "Worst of ten" in (tmp_path / "audit.html").read_text("utf-8")
+    text = page_text(tmp_path / "audit.html")
+    assert f"to {100 * results['worst_case']['value']:.1f} %" in text
+    for words in ("data is simulated", "corroborated forgeries only", "Total vector error"):
+        assert words in text
 
 
 def test_phasors_move_by_the_total_vector_error_and_no_more():
@@ -156,7 +159,7 @@ def test_phasors_move_by_the_total_vector_error_and_no_more():
     assert (after / before - 1).abs().max() == pytest.approx(0.01, rel=0.005)
 
 
-def test_the_stability_model_holds_within_one_percent(tmp_path, command):
+def test_the_stability_model_holds_within_one_percent(tmp_path, command, page_text):
     command(
         "simulate",
         "stability",
@@ -168,7 +171,10 @@ def test_the_stability_model_holds_within_one_percent(tmp_path, command):
         "--out",
         tmp_path / "t.parquet",
     )
-    status, out, _ = command("audit", tmp_path / "t.parquet", "--quick", "--json", "--seed", 0)
+    options = "--quick", "--json", "--seed", 0, "--report", tmp_path / "audit.html"
+    status, out, _ = command("audit", tmp_path / "t.parquet", *options)
+    text = page_text(tmp_path / "audit.html")
+    assert all(words in text for words in ("lower bound", "data is simulated", "An attacker with"))
     missed = {
         row["tve"]: row["strict"]["unstable_called_stable"]["value"]
         for row in json.loads(out)["curve"]

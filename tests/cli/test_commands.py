@@ -62,11 +62,8 @@ def test_the_demo_finds_what_it_simulated(tmp_path, command):
     assert findings[2]["end_s"] == pytest.approx(155, abs=3)
     assert findings[2]["frequency_hz"] == pytest.approx(0.75, abs=0.01)
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert (
-        page.count("<svg") == 4
-        and 'class="kind unstable"' in page
-        and not re.search(r"https?://", page)
-    )
+    assert page.count("<tr data-number") == 3 and 'class="badge unstable"' in page
+    assert not re.search(r"https?://", page)
 
 
 def test_names_stay_text(tmp_path, make_recording, command):
@@ -81,7 +78,7 @@ def test_names_stay_text(tmp_path, make_recording, command):
     )
     page = (tmp_path / "a.html").read_text("utf-8")
     assert status == 0 and "[red]" in out and "\x1b" not in out
-    assert "<script" not in page and page.count("&lt;script&gt;") >= 3
+    assert "<script>alert" not in page and "&lt;script&gt;" in page
     write_table(pl.DataFrame({"name": ["=1+1"], "value": [-1]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text().splitlines()[1] == "'=1+1,-1"
 

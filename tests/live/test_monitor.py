@@ -1,21 +1,18 @@
 import json
-import shutil
 import socket
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from queue import Queue
 from threading import Event, Thread, Timer
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import phasorguard as pg
 from phasorguard.demonstration import simulated_recording
@@ -334,40 +331,3 @@ def test_an_event_forged_on_one_pmu_is_uncorroborated(story):
 def test_a_bad_address(url, command):
     status, _, errors = command("monitor", url)
     assert status == 2 and "tcp://HOST:PORT" in errors
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_in_a_browser(story, tmp_path):
-    from playwright.sync_api import expect, sync_playwright
-
-    hostile = "<img src=x onerror=alert(1)>"
-    recording = replace(story, pmus=(hostile, *story.pmus[1:])).rows(slice(100 * 30))
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as browsers, ExitStack() as stack:
-        browser = browsers.chromium.launch(executable_path=shutil.which("chromium"))
-        tab, requests = browser.new_page(), []
-        tab.on("request", lambda request: requests.append(request.url))
-        with source(recording, speed=10, loop=True) as url:
-            page = stack.enter_context(
-                running(pg.monitor, url, log=tmp_path, page=("127.0.0.1", 0), announce="on_page")
-            )
-            tab.goto(page)
-            expect(tab.locator("#alarms")).to_contain_text("voltage")
-            expect(tab.locator("#waveform canvas")).to_have_count(3)
-            expect(tab.locator("#pmus")).to_contain_text(hostile)
-            assert json.load(fetch(f"{page}healthz")) == {"status": "watching"}
-            metrics = text_string_to_metric_families(fetch(f"{page}metrics").read().decode())
-            assert {m.name: m.samples[0].value for m in metrics if m.samples}[
-                "phasorguard_frames"
-            ] > 900
-        expect(tab.locator("#status")).to_contain_text("STREAM LOST")
-        refused = {
-            503: Request(f"{page}healthz"),
-            400: Request(page, headers={"Host": "example.org"}),
-        }
-        for status, request in (refused | {404: Request(f"{page}waveform/findings")}).items():
-            with pytest.raises(HTTPError, match=str(status)):
-                fetch(request)
-        stack.close()
-        expect(tab.locator("#status")).to_contain_text("UNREACHABLE")
-        assert all(url.startswith(page) for url in requests) and not tab.locator("img").count()

@@ -20,7 +20,9 @@ def test_the_search_covers_the_papers_grid_and_finds_a_planted_best():
     ) < 0.2 * 480 * len(grid)
 
 
-def test_a_killed_reproduction_resumes_and_fills_every_cell(tmp_path, monkeypatch, command):
+def test_a_killed_reproduction_resumes_and_fills_every_cell(
+    tmp_path, monkeypatch, command, page_text
+):
     monkeypatch.setattr(reproduce, "QUICK", experiment.Effort(4, (3, 3, 3, 3), 2, 4, 2, 1, 1e-9))
     monkeypatch.setattr(timing, "AUTHORS_WIDTH", 4)
     for name, grid in search.GRIDS.items():
@@ -41,3 +43,5 @@ def test_a_killed_reproduction_resumes_and_fills_every_cell(tmp_path, monkeypatc
         forward = columns["fgsm"]["distances"][:5]
         assert forward == sorted(forward, reverse=True)
     assert (tmp_path / "report.html").read_text("utf-8").count("<svg") == 3
+    text = page_text(tmp_path / "report.html")
+    assert all(words in text for words in ("arXiv:2311.07110", "Which claims hold", "T, T*, S"))

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 from torch import nn
 
@@ -27,6 +28,7 @@ from phasorguard.events.training.own_windows import unsimulated
 from phasorguard.io.dataset import read_labels, write_dataset
 from phasorguard.io.formats import TableLike
 from phasorguard.models import load_model
+from phasorguard.simulate.stability.dataset import FORMAT
 from phasorguard.stability.model import StabilityModel
 from phasorguard.stability.swing_model import SwingModel
 
@@ -85,7 +87,15 @@ def audit(
                 results = audit_events(
                     source, model, purifier, effort, seed, folder, scheduler, progress
                 )
-    return Audit(results | {"quick": quick})
+        return Audit(results | {"quick": quick, "simulated": _is_simulated(source, is_windows)})
+
+
+def _is_simulated(source: Any, is_windows: bool) -> bool:
+    """Whether the data carries the mark of phasorguard's simulator."""
+    if is_windows:
+        return read_labels(source).made_by.get("command") == "simulate events"
+    is_parquet = isinstance(source, str | os.PathLike) and Path(source).suffix == ".parquet"
+    return is_parquet and FORMAT in pl.read_parquet_metadata(source).get("phasorguard", "")
 
 
 @contextmanager

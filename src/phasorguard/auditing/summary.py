@@ -54,7 +54,7 @@ class Audit(dict[str, Any]):
             for one in self["checks"]
         ]
         own = self._events() if self["task"] == "events" else self._stability()
-        title = "Checks on the audit itself. If one fails, the true scores may be lower"
+        title = "Checks on the audit itself. If one fails, the model may do worse than shown"
         return [*own, Table(title, ["Check", "%", "Limit", "Result"], checks)]
 
     def to_frame(self) -> pl.DataFrame:
@@ -83,16 +83,16 @@ class Audit(dict[str, Any]):
                 f"{name} on {'a surrogate' if name == 'Transfer' else 'the bare classifier'}"
             ] = cell
         for name, cell in self["informed"].items():
-            scores[f"Worst so far, with {name}: {cell['steps']} steps, {cell['draws']} draws"] = (
-                cell
-            )
+            draws = f"{cell['draws']} draw" + "s" * (cell["draws"] > 1)
+            scores[f"Worst so far, with {name}: {cell['steps']} steps, {draws}"] = cell
         scores |= {"Worst case": self["worst_case"], "Worst of ten draws": self["worst_of_ten"]}
         outcomes = {
             f"Events {what}": self[f"events_{what}"] for what in ("hidden", "misnamed", "forged")
         }
         aimed = dict(self["hiding"])
         if insider := self.get("insider"):
-            aimed[f"Anything on {insider['held']} of {insider['pmus']} PMUs"] = insider
+            held = f"Anything on {insider['held']} of {insider['pmus']} PMUs"
+            aimed[f"{held} (corroborated forgeries only)"] = insider
         keys, certificate = (
             ("found_before", "found", "forged_before", "forged"),
             self["certificate"],

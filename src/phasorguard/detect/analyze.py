@@ -134,7 +134,7 @@ def _findings_in(
     first = next(pieces)
     check_rate(first, RATE_RANGE_HZ)
     detector = Detector(first, model, seed, limits, folder, facts=facts)
-    overview = Overview(len(first.pmus), first.rate_hz)
+    overview = Overview(detector.outline)
 
     def on_segment(segment: Segment, windows: WindowVerdicts) -> None:
         overview.add(segment, windows)

@@ -1,24 +1,43 @@
 """What a report draws, gathered while a recording of any length goes by."""
 
 import heapq
+from collections import Counter, defaultdict
+from copy import copy
 
 import numpy as np
 
 from phasorguard.core.finding import Finding
+from phasorguard.core.recording import Recording
+from phasorguard.core.traces import median
 from phasorguard.core.windows import CHANNELS, KINDS, WINDOW_S, V
 from phasorguard.detect.history import History
+from phasorguard.detect.importance import importance
+from phasorguard.detect.panels import Chart, chart_of
 from phasorguard.detect.segments import Segment
 from phasorguard.detect.window_verdicts import WindowVerdicts
 from phasorguard.prepare.stretches import Stretch
 
-MOST_BINS, MOST_DETAILS, LONGEST_DETAIL_S = 3000, 20, 90
+MOST_BINS, LONGEST_DETAIL_S = 3000, 90
+MOST_CHARTS = 2000
+_VALUES_IN_FULL = 800_000
+"""For each kind. That is some 200 faults, or a dozen frequency events, at 30 frames/s."""
+_FULL_POINTS, _BRIEF = 3300, (200, 3)
+"""A brief chart has this many points and lines."""
+_BEFORE_S = {"voltage": 1.5, "frequency": 16}
+_SETTLED_S = 54
+"""A frequency's settled value is measured up to 52 s after the onset."""
+_Key = tuple[str, float, tuple[str, ...]]
+_Ranked = tuple[tuple[int, float], _Key]
 
 
 def waveform(history: History, finding: Finding) -> Stretch:
     """The cleaned traces around a finding, at the recording's rate."""
     clock = history.clock
-    before_s = max(1.5 if finding.kind == "voltage" else 5, 5 / clock.rate_hz)
-    end_s = min(finding.end_s + 2 * before_s, finding.start_s + LONGEST_DETAIL_S)
+    before_s = max(_BEFORE_S.get(finding.kind, 5), 5 / clock.rate_hz)
+    end_s = finding.end_s + 2 * before_s
+    if finding.kind == "frequency":
+        end_s = max(end_s, finding.start_s + _SETTLED_S)
+    end_s = min(end_s, finding.start_s + LONGEST_DETAIL_S)
     first, stop = (
         round(at * clock.rate_hz) - history.origin for at in (finding.start_s - before_s, end_s)
     )
@@ -31,6 +50,26 @@ def waveform(history: History, finding: Finding) -> Stretch:
     return Stretch(
         traces, (history.origin + np.arange(first, max(stop, first))) / clock.rate_hz, {}
     )
+
+
+def level_before(part: Stretch, onset_s: float) -> np.ndarray:
+    """(PMUs, 4). A trace that has nothing before the onset gets its median."""
+    count = int(np.searchsorted(part.time_s, onset_s - 0.1))
+    level = median(part.traces[..., : count : max(count // 16, 1)])
+    if (late := np.isnan(level)).any():
+        level[late] = median(part.traces[late][:, :: max(len(part.time_s) // 64, 1)])
+    return level
+
+
+def finding_chart(source: Recording, part: Stretch, finding: Finding) -> Chart:
+    """The finding's waveform, as changes from the level before its onset."""
+    start_s = float(part.time_s[0]) if len(part.time_s) else finding.start_s
+    level = level_before(part, finding.start_s)
+    chart = chart_of(source, part.traces, level, start_s, 1 / source.rate_hz, finding.pmus)
+    if finding.kind == "oscillation" and finding.frequency_hz:
+        period_s = 1 / finding.frequency_hz
+        chart = chart.fitted_to_oscillation(finding.start_s, finding.end_s, period_s)
+    return chart.thinned(_FULL_POINTS) if chart.points > _FULL_POINTS else chart
 
 
 class Extremes:
@@ -52,21 +91,25 @@ class Extremes:
             kept[..., bins] = pick(kept[..., bins], pick.reduceat(values, starts, axis=-1))
         self.used = bins[-1] + 1
 
-    def lines(self) -> tuple[np.ndarray, np.ndarray]:
-        """Times, and values that go to and fro between the two."""
+    def lines(self) -> tuple[float, np.ndarray]:
+        """The seconds between points, and values that go to and fro between the two."""
+        if self.width == 1:
+            return 1 / self.rate_hz, self.high[..., : self.used]
         both = np.stack([self.low, self.high], axis=-1)[..., : self.used, :]
-        time_s = np.repeat(np.arange(self.used) * self.width / self.rate_hz, 2)
-        return time_s, both.reshape(*both.shape[:-2], -1)
+        return self.width / self.rate_hz / 2, both.reshape(*both.shape[:-2], -1)
 
 
 class Overview:
-    def __init__(self, pmus: int, rate_hz: float) -> None:
-        self.traces = Extremes(rate_hz, pmus, len(CHANNELS))
+    def __init__(self, outline: Recording) -> None:
+        self._outline = outline
+        self.traces = Extremes(outline.rate_hz, len(outline.pmus), len(CHANNELS))
         self.chances = Extremes(1, len(KINDS))
         """Of each kind, in the windows that the classifier saw away from any proposal."""
-        self.waveforms: dict[tuple[str, float], Stretch] = {}
-        """Of the most severe findings, by kind and onset."""
-        self._ranking: list[tuple[int, float, float, str]] = []
+        self._charts: dict[_Key, Chart] = {}
+        self._seen: set[_Key] = set()
+        self._in_full: dict[str, list[_Ranked]] = defaultdict(list)
+        self._in_brief: list[_Ranked] = []
+        self._values = Counter[str]()
 
     def add(self, segment: Segment, windows: WindowVerdicts) -> None:
         frames = segment.origin + np.arange(segment.frames.start, segment.frames.stop)
@@ -79,23 +122,39 @@ class Overview:
             self.chances.add(seconds, 0.5 + 0.5 * np.tanh(logits / 2))
 
     def details(self) -> "Overview":
-        """With the waveforms alone, which take far less memory."""
-        only = Overview(0, self.traces.rate_hz)
-        only.waveforms, only.chances = self.waveforms, only.traces
+        """With the findings' charts alone, which take far less memory."""
+        only = copy(self)
+        only.traces = only.chances = Extremes(1, 0)
         return only
 
     def keep(self, history: History, finding: Finding) -> None:
-        key = finding.kind, finding.start_s
-        rank = finding.rank, finding.confidence, -finding.start_s, finding.kind
-        full = len(self._ranking) == MOST_DETAILS
-        if (
-            key in self.waveforms
-            or finding.kind == "tampering"
-            or (full and rank < self._ranking[0])
-        ):
+        """The most important findings of each kind keep every frame. The others are thinned."""
+        key = finding.kind, finding.start_s, finding.pmus[:1]
+        if key in self._seen or finding.kind == "tampering":
             return
-        self.waveforms[key] = waveform(history, finding)
-        heapq.heappush(self._ranking, rank)
-        if full:
-            *_, earlier_s, kind = heapq.heappop(self._ranking)
-            del self.waveforms[kind, -earlier_s]
+        self._seen.add(key)
+        if not (chart := finding_chart(self._outline, waveform(history, finding), finding)).panels:
+            return
+        self._charts[key] = chart
+        heapq.heappush(self._in_full[finding.kind], (importance(finding), key))
+        self._values[finding.kind] += chart.values
+        while self._values[finding.kind] > _VALUES_IN_FULL:
+            _, key = least = heapq.heappop(self._in_full[finding.kind])
+            self._values[finding.kind] -= self._charts[key].values
+            self._charts[key] = self._charts[key].thinned(*_BRIEF)
+            heapq.heappush(self._in_brief, least)
+        if len(self._charts) > MOST_CHARTS and self._in_brief:
+            del self._charts[heapq.heappop(self._in_brief)[1]]
+
+    def chart_of(self, finding: Finding) -> Chart | None:
+        if chart := self._charts.get((finding.kind, finding.start_s, finding.pmus[:1])):
+            return chart
+        # A long finding is drawn while it runs, and its onset may be refined after that.
+        return next(
+            (
+                chart
+                for (kind, *_), chart in self._charts.items()
+                if kind == finding.kind and chart.start_s <= finding.start_s < chart.end_s
+            ),
+            None,
+        )

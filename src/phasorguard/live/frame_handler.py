@@ -16,6 +16,7 @@ from phasorguard.core.recording import Recording
 from phasorguard.core.windows import RATE_HZ
 from phasorguard.detect.analyze import RATE_RANGE_HZ
 from phasorguard.detect.limits import Limits
+from phasorguard.detect.overview import finding_chart
 from phasorguard.events.model import EventModel
 from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.outages import CAUSES, HEALTH_S, Outages, PmuOutage
@@ -24,6 +25,7 @@ from phasorguard.live.watcher import CUT_OFF, Alarm, Update, Watcher
 from phasorguard.models import AnyStabilityModel
 from phasorguard.prepare.stretches import as_recording
 from phasorguard.prepare.usable import check_rate
+from phasorguard.report.chart_data import finding_json
 
 _LISTED_PMUS = 50
 
@@ -52,6 +54,7 @@ class FrameHandler:
         self.outages = Outages()
         self.lost_pmus: set[str] = set()
         """Those of sources that have their own alarm."""
+        self.late_pmus: set[str] = set()
         self.decision_ms: deque[float] = deque(maxlen=1000)
         self.heard_at, self.delay_s = -np.inf, None
         self.overloaded, self._skipped_share = False, 0.0
@@ -172,19 +175,27 @@ class FrameHandler:
         elif earlier:
             self._emit(self._conditions.pop(name) | facts | {"state": "ended"})
 
+    @property
+    def gives_verdicts(self) -> bool:
+        return self._stability is not None
+
+    @property
+    def shift_s(self) -> float:
+        """Of the watcher's clock, from the first sample of all."""
+        assert self.watcher is not None
+        return self.watcher.outline.origin_s - self._origin_s
+
     def is_raised(self, name: str) -> bool:
         return name in self._conditions
 
     def _shifted(self, entry: Entry) -> Entry:
         """Seconds count from the first sample, also after the stream has started afresh."""
-        assert self.watcher is not None
-        shift_s = self.watcher.outline.origin_s - self._origin_s
         times = (
             key
             for key in ("start_s", "end_s", "extreme_s", "raised_s", "decided_s", "slip_s")
             if entry.get(key) is not None
         )
-        return entry | {key: round(entry[key] + shift_s, 3) for key in times}
+        return entry | {key: round(entry[key] + self.shift_s, 3) for key in times}
 
     def _publish(self, updates: list[Update]) -> None:
         for state, alarm, waveform in updates:
@@ -214,8 +225,9 @@ class FrameHandler:
                 del self._ids[alarm]
             if waveform and np.isfinite(waveform.traces).any():
                 outline = self.watcher.outline
+                chart = finding_json(finding_chart(outline, waveform, finding), finding)
                 self.journal.save_waveform(
-                    alarm_id, as_recording(waveform, outline, outline.rate_hz)
+                    alarm_id, as_recording(waveform, outline, outline.rate_hz), chart
                 )
 
     def _emit(self, entry: Entry) -> Entry:

@@ -2,18 +2,18 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from phasorguard.core.recording import Recording
-from phasorguard.core.traces import median
-from phasorguard.core.windows import RATE_HZ, WINDOW_S
-from phasorguard.detect.panels import moving_most, panels_of
-from phasorguard.io.read import read
+from phasorguard.core.windows import WINDOW_S
+from phasorguard.live.alarm_index import AlarmFilter
 from phasorguard.live.client import Client
 from phasorguard.live.frame_handler import FrameHandler
-from phasorguard.prepare.channels import cleaned
+from phasorguard.live.headline import Health, headline
+from phasorguard.live.present import pmu_states, recent_chart, recent_traces
 
 LOST_AFTER_S = 2.0
 DEGRADED_SHARE = 0.25
@@ -38,12 +38,18 @@ COUNTERS = [
     "lost_log_entries",
     "slow_browser_polls",
 ]
-_SHOWN_S, _SHOWN_PMUS, _LISTED_PMUS = 30, 12, 200
+PAGE_ALARMS, _MOST_NOTICES = 50, 8
+_BEHIND_S, _PRESENT_S = 2, 3600
+"""Data this old is behind. Any older is a replay, whose age means nothing."""
 
 
 class View:
-    def __init__(self, handler: FrameHandler, clients: list[Client]) -> None:
-        self.handler, self.clients = handler, clients
+    """`notice` gives a line for the top of the page."""
+
+    def __init__(
+        self, handler: FrameHandler, clients: list[Client], notice: Callable[[], str] = str
+    ) -> None:
+        self.handler, self.clients, self.notice = handler, clients, notice
 
     def counts(self) -> dict[str, int]:
         total = Counter(dict.fromkeys(COUNTERS, 0))
@@ -60,10 +66,13 @@ class View:
         out = sum(cause != "unsynchronised" for cause in handler.outages.causes.values())
         if out >= len(watcher.outline.pmus):
             return "not enough data"
-        silent = any(now - one.heard_at > one.patience_s(LOST_AFTER_S) for one in self.clients)
-        if silent or out >= DEGRADED_SHARE * len(watcher.outline.pmus):
+        if self._silent() or out >= DEGRADED_SHARE * len(watcher.outline.pmus):
             return "degraded"
         return "starting" if watcher.now_s - watcher.start_s < WINDOW_S else "watching"
+
+    def _silent(self) -> list[Client]:
+        now = time.monotonic()
+        return [one for one in self.clients if now - one.heard_at > one.patience_s(LOST_AFTER_S)]
 
     def decision_ms(self) -> dict[str, float]:
         times = list(self.handler.decision_ms)
@@ -72,62 +81,114 @@ class View:
         }
 
     def state(self) -> dict[str, Any]:
-        handler, now = self.handler, time.monotonic()
+        """What is polled. The traces and the log are fetched only when their version changes."""
+        handler, index = self.handler, self.handler.journal.index
         with handler.lock:
-            state: dict[str, Any] = {
-                "status": self.status(),
-                "clock": now,
-                "sources": [
-                    {
-                        "url": c.address.url,
-                        "problem": c.problem or "silent" * (now - c.heard_at > LOST_AFTER_S),
-                    }
-                    for c in self.clients
-                ],
-                "alarms": list(handler.journal.latest.values())[::-1],
-                "unwritten": handler.journal.behind,
-                "overloaded": handler.overloaded,
-                "decision_ms": self.decision_ms(),
-                "delay_s": handler.delay_s,
+            status, watcher = self.status(), handler.watcher
+            causes = handler.outages.causes
+            out = handler.lost_pmus | {pmu for pmu in causes if causes[pmu] != "unsynchronised"}
+            health = Health(
+                status,
+                len(watcher.outline.pmus) if watcher else 0,
+                len(out),
+                len(self.clients),
+                len(self._silent()),
+                handler.journal.behind,
+            )
+            state = headline(health, index.raised.values())._asdict() | {
+                "status": status,
+                "clock": time.monotonic(),
+                "notice": self.notice(),
+                "troubles": self._troubles(),
+                "unacknowledged": len(index.unacknowledged),
+                "log_version": index.version,
                 "counts": self.counts(),
             }
-            if not ((watcher := handler.watcher) and (history := watcher.history)):
+            if status == "lost" or not (watcher and watcher.history):
                 return state
-            rate_hz = history.clock.rate_hz
-            traces = history.traces[history.end - history.clock.frames(_SHOWN_S, 30) : history.end]
-            every = max(round(rate_hz / RATE_HZ), 1)
-            traces, latest, outages = traces[..., ::every].copy(), watcher.latest, handler.outages
-            health = [
-                (outages.availability.get(k, 1.0), outages.causes.get(k)) for k in history.pmus
-            ]
-        if len(latest) and state["status"] in ("watching", "degraded"):
+            outline, latest, delay_s = watcher.outline, watcher.latest, handler.delay_s or 0
+            state |= {
+                "traces_version": self.traces_version(),
+                "data_utc": outline.timestamp(watcher.now_s),
+                "behind_s": delay_s if _BEHIND_S < delay_s < _PRESENT_S else None,
+                "limits": self._limits(),
+            }
+        if len(latest) and status in ("watching", "degraded"):
             chances = np.exp(latest.class_logits[0]).tolist()
             state["classes"] = dict(zip(handler.settings.model.classes, chances, strict=True))
-        suspected = latest.suspicion.max(axis=0, initial=0) > 0
-        worst = np.argsort([share for share, _ in health] - 1.0 * suspected, kind="stable")
-        state["pmus"] = [
-            [history.pmus[k], health[k][0], bool(suspected[k]), health[k][1]]
-            for k in worst[:_LISTED_PMUS]
-        ]
-        return state | {"plots": _plots(watcher.outline, traces, rate_hz / every)}
+        return state
 
-    def waveform(self, alarm_id: str) -> list[dict[str, Any]] | None:
-        """Only of an alarm in the log, so that no request names a file."""
+    def _troubles(self) -> list[str]:
+        """What is wrong with the data now."""
         journal = self.handler.journal
-        if alarm_id not in journal.latest or not journal.waveform_path(alarm_id).is_file():
+        troubles = [
+            entry["summary"]
+            + (f": {', '.join(entry['pmus'][:5])}" if entry.get("pmus") else "")
+            + " and others" * (len(entry.get("pmus", ())) > 5)
+            for entry in journal.index.raised.values()
+            if entry["kind"] == "data_quality"
+        ]
+        if more := troubles[_MOST_NOTICES:]:
+            troubles[_MOST_NOTICES:] = [f"{len(more)} more, under data quality in the log"]
+        return troubles + [f"{journal.behind} entries wait to be written"] * bool(journal.behind)
+
+    def _limits(self) -> list[str]:
+        """What the monitor does not judge."""
+        assert self.handler.watcher is not None
+        coverage, outline = self.handler.watcher.detector.coverage, self.handler.watcher.outline
+        limits = ["No stability verdicts are given"] * (not self.handler.gives_verdicts)
+        if coverage.end_s > coverage.start_s:
+            limits.append(f"Not judged: {'; '.join(coverage.not_judged)}")
+        if coverage.rejected:
+            listed = (
+                f"{one.change_percent:+.0f} % at {one.pmus[0]}, "
+                + (outline.timestamp(one.time_s) or f"{one.time_s + self.handler.shift_s:.2f} s")
+                for one in coverage.rejected[-3:]
+            )
+            limits.append(
+                f"Voltage excursions taken for bad data: {coverage.rejected_count:,}, among them "
+                + "; ".join(listed)
+            )
+        return limits
+
+    def traces_version(self) -> str | None:
+        if not ((watcher := self.handler.watcher) and (history := watcher.history)):
             return None
-        saved = read(journal.waveform_path(alarm_id))
-        return _plots(saved, cleaned(saved).traces, saved.rate_hz)
+        return f"{watcher.outline.origin_s} {history.origin + history.end}"
 
+    def present(self) -> dict[str, Any]:
+        """The last half minute, and the state of every PMU."""
+        handler = self.handler
+        with handler.lock:
+            if not ((watcher := handler.watcher) and watcher.history):
+                return {}
+            pmus, shift_s = pmu_states(handler, watcher), handler.shift_s
+            findings = [one for one in handler.journal.index.raised.values() if "confidence" in one]
+            onsets_s = [one["start_s"] - shift_s for one in findings]
+            part, before = recent_traces(watcher.history, onsets_s)
+        chart = recent_chart(watcher.outline, part, before, findings, shift_s)
+        return {"pmus": pmus, "chart": chart}
 
-def _plots(recording: Recording, traces: np.ndarray, rate_hz: float) -> list[dict[str, Any]]:
-    return [
-        {
-            "title": title,
-            "seconds": values.shape[1] / rate_hz,
-            "lines": np.ma.masked_invalid(
-                moving_most(values, _SHOWN_PMUS).astype(float).round(5)
-            ).tolist(),
+    def log(self, wanted: AlarmFilter, page: int) -> dict[str, Any]:
+        index, first = self.handler.journal.index, page * PAGE_ALARMS
+        found = list(islice(index.matching(wanted), first, first + PAGE_ALARMS + 1))
+        return {
+            "alarms": [one.entry for one in found[:PAGE_ALARMS]],
+            "older": len(found) > PAGE_ALARMS,
+            "is_whole": index.is_whole,
         }
-        for title, values in panels_of(recording, traces, median(traces[..., ::10])).items()
-    ]
+
+    def acknowledge(self, alarm_ids: list[str]) -> None:
+        with self.handler.lock:
+            self.handler.journal.acknowledge(alarm_ids)
+
+    def alarm(self, alarm_id: str) -> dict[str, Any] | None:
+        alarm = self.handler.journal.index.alarms.get(alarm_id)
+        return alarm.entry if alarm else None
+
+    def waveform(self, alarm_id: str) -> bytes | None:
+        """As JSON. Only of an alarm in the log, so that no request names a file."""
+        journal = self.handler.journal
+        if alarm_id not in journal.index.alarms or not journal.chart_path(alarm_id).is_file():
+            return None
+        return journal.chart_path(alarm_id).read_bytes()

@@ -2,13 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from phasorguard.core.files import atomic
 from phasorguard.report.figures import inline_svg
 from phasorguard.report.page import write_page
+
+
+class Claim(NamedTuple):
+    """One of a paper's claims, judged by this run's results."""
+
+    text: str
+    holds: bool
+    evidence: str
 
 
 def publish(

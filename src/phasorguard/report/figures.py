@@ -1,4 +1,4 @@
-"""The look of every plot, and how one is saved or put in a page."""
+"""The look of every still plot, and how one is saved or put in a page."""
 
 import re
 from io import StringIO
@@ -11,12 +11,6 @@ from matplotlib.figure import Figure
 from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, atomic
 
-KIND_COLOURS = {
-    "voltage": "#c2410c",
-    "frequency": "#1d4ed8",
-    "oscillation": "#7e22ce",
-    "other": "#0f766e",
-}
 TRACE_COLOURS = ("#0f766e", "#b45309", "#be123c", "#4338ca", "#4d7c0f")
 MUTED = "#94a3b8"
 PLOT_ENDINGS = (".png", ".svg", ".pdf")

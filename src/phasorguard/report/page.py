@@ -1,62 +1,51 @@
 """Self-contained HTML pages."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
+from phasorguard.auditing.summary import Audit
 from phasorguard.core.files import PathLike, atomic, check_output
 from phasorguard.detect.findings import Findings
-from phasorguard.detect.overview import MOST_DETAILS
-from phasorguard.report.event_plots import plot_finding, plot_overview
-from phasorguard.report.figures import KIND_COLOURS, inline_svg
-
-if TYPE_CHECKING:
-    from phasorguard.auditing.summary import Audit
+from phasorguard.report import audit_wording
+from phasorguard.report.assets import scripts, static
+from phasorguard.report.findings_page import contents
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("phasorguard.report"), autoescape=True, trim_blocks=True
+    loader=PackageLoader("phasorguard.report"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
+_TEMPLATES.globals["style"] = static
 
 
 def write_page(template: str, path: PathLike, **values: Any) -> None:
-    page = _TEMPLATES.get_template(template).render(colours=KIND_COLOURS, **values)
+    page = _TEMPLATES.get_template(template).render(**values)
     with atomic(path) as scratch:
         scratch.write_text(page, "utf-8")
 
 
 def write_report(
-    findings: "Findings | Audit",
+    findings: Findings | Audit,
     path: PathLike,
     notes: Sequence[str] = (),
     verdicts: Sequence[Mapping[str, Any]] = (),
 ) -> None:
-    """The traces, the findings on them, and data quality. `notes` are shown under the title, and
-    `verdicts` are rows of `assess` with a `fault` and an `outcome` added. Or an audit's tables."""
+    """The findings with their traces, and each PMU's coverage. `notes` are shown under the title,
+    and `verdicts` are rows of `assess` with a `fault` and an `outcome` added. Or an audit."""
     if not isinstance(findings, Findings):
-        write_page("audit.html", path, audit=findings)
+        write_page("audit.html", path, audit=findings, wording=audit_wording)
         return
-    recording = findings.recording
-    check_output(path, recording.source)
-    parts = findings.records or (findings,)
-    plots = (
-        (part, one, part.overview.waveforms.get((one.kind, one.start_s)))
-        for part in parts
-        for one in part
-    )
-    drawn = [(k, part, one, data) for k, (part, one, data) in enumerate(plots) if data]
-    drawn = sorted(
-        sorted(drawn, key=lambda row: -row[2].rank)[:MOST_DETAILS], key=lambda row: row[0]
-    )
+    check_output(path, findings.recording.source)
+    detail = _TEMPLATES.get_template("finding.html")
+    values = contents(findings, lambda row: detail.render(row._asdict()))
     write_page(
         "findings.html",
         path,
-        findings=findings,
-        recording=recording,
         notes=notes,
         verdicts=verdicts,
-        overview="" if findings.records else inline_svg(plot_overview(findings)),
-        details={
-            k: inline_svg(plot_finding(part.recording, one, data)) for k, part, one, data in drawn
-        },
+        scripts=scripts("report.js"),
+        **values,
     )

@@ -13,6 +13,7 @@ from phasorguard.papers.publish import publish
 from phasorguard.papers.purification import paper
 from phasorguard.papers.purification.experiment import QUICK, Effort, Experiment
 from phasorguard.papers.purification.figures import NETWORK_NAMES, figures
+from phasorguard.papers.purification.purification_claims import claims
 
 
 def reproduce_purification(
@@ -32,6 +33,6 @@ def reproduce_purification(
     with resumable(Path(out) / "results", asdict(effort), seed) as (folder, seed):
         results = Experiment(folder, effort, seed).run_all(progress)
         results |= {"quick": quick, "paper": {"f1": paper.TABLE_I, "times_ms": paper.TABLE_II_MS}}
-        names = {"labels": paper, "networks": NETWORK_NAMES}
+        names = {"labels": paper, "networks": NETWORK_NAMES, "claims": claims(results)}
         publish("purification_study.html", folder, results, figures(results), **names)
     return results

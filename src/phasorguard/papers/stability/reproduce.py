@@ -10,6 +10,7 @@ from phasorguard.core.workers import Progress, no_progress
 from phasorguard.papers.publish import publish
 from phasorguard.papers.stability.experiment import QUICK, Effort, Experiment
 from phasorguard.papers.stability.figures import figures
+from phasorguard.papers.stability.stability_claims import claims
 from phasorguard.papers.stability.tables import tables
 
 
@@ -21,5 +22,5 @@ def reproduce_stability(
     with resumable(Path(out) / "results", asdict(effort), seed) as (folder, seed):
         results = Experiment(folder, effort, seed).run_all(progress)
         results = {"tables": tables(results), "quick": quick} | results
-        publish("stability_study.html", folder, results, figures(results))
+        publish("stability_study.html", folder, results, figures(results), claims=claims(results))
     return results
