@@ -71,10 +71,10 @@ def test_it_leads_with_the_largest_and_clips_nothing(report):
     assert drawn(report, "#overview", "plot.layout.xaxis.range[0]").startswith("2024-03-15 12:00")
 
 
-def test_names_stay_whole_and_apart_and_numbers_have_no_multiplier(report):
+def test_names_stay_whole_and_apart_and_each_tick_has_its_own_multiplier(report):
     assert report.locator("#detail .key button").all_inner_texts()[:3] == list(NAMES[:3])
     labels = report.locator("#detail .y3tick").all_text_contents()
-    assert max(abs(float(text.replace("\u2212", "-").replace(",", ""))) for text in labels) > 1e7
+    assert "\u22124T" in labels
     drawn(report, "#detail", "Plotly.Fx.hover(plot, [{curveNumber: 6, pointNumber: 46}])")
     expect(report.locator("#detail .hovertext")).to_contain_text(NAMES[2])
     assert not report.locator("img").count()

@@ -5,7 +5,7 @@ const KIND_MARKS = { voltage: "triangle-down", frequency: "circle", oscillation:
 const SEVERITY_COLOURS = { minor: "#8291a6", major: "#d97706", critical: "#dc2626" };
 const GREY = "#8291a6", FAINT = "rgba(130, 145, 166, 0.25)";
 const PANEL_PX = 120, TITLE_PX = 24, STRIP_PX = 54, PRINT_PX = 680;
-const AXIS = { gridcolor: FAINT, linecolor: FAINT, zeroline: false, automargin: true, exponentformat: "none" };
+const AXIS = { gridcolor: FAINT, linecolor: FAINT, zeroline: false, automargin: true, exponentformat: "SI", minexponent: 5 };
 
 const byId = (id) => document.getElementById(id);
 const escaped = (text) => text.replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
@@ -125,6 +125,9 @@ class Figure {
     const xaxis = { ...AXIS, type: dated ? "date" : "linear", title: { text: chart.axis, standoff: 4 }, anchor: "free", position: 0 };
     // A zoom outlasts new data for as long as the subject stays the same.
     const layout = { height: total + 40, xaxis, shapes, annotations, uirevision: chart.subject ?? "the same" };
+    // Left to itself, the axis would leave room for marks and labels at both ends.
+    const end_s = chart.start_s + chart.step_s * (chart.panels[0]?.lines[0].length ?? 1);
+    if (chart.findings || chart.panels[0]?.marks) xaxis.range = [at(chart.start_s), at(end_s)];
     let top = 0, count = 0;
 
     function addPanel(label, height, axis) {
@@ -137,11 +140,9 @@ class Figure {
 
     if (chart.findings?.length) {
       const ticks = { tickvals: [0, 1, 2], ticktext: Object.keys(SEVERITY_COLOURS), range: [-0.6, 2.6], fixedrange: true };
-      // Left to itself, the axis would leave room for the marks at both ends.
-      xaxis.range = [at(chart.start_s), at(chart.start_s + chart.step_s * (chart.panels[0]?.lines[0].length ?? 1))];
       const each = (value) => chart.findings.map(value);
       traces.push({
-        yaxis: addPanel("Findings: ▼ voltage, ● frequency, ◆ oscillation", STRIP_PX, ticks),
+        yaxis: addPanel("▼ voltage, ● frequency, ◆ oscillation", STRIP_PX, ticks),
         mode: "markers",
         x: each((one) => at(one.at_s)),
         y: each((one) => one.rank),
@@ -160,8 +161,9 @@ class Figure {
       for (const { span_s: [from, to], value, text } of panel.marks ?? []) {
         const line = { color: GREY, width: 2, dash: "dash" };
         if (to > from) shapes.push({ type: "line", x0: from, x1: to, y0: value, y1: value, yref: yaxis, line });
-        const below = value > (panel.marks[0].value + panel.marks[1]?.value) / 2;
-        annotations.push({ text, x: (from + to) / 2, y: value, yref: yaxis, ...(to > from ? { ax: 0, ay: below ? 26 : -26 } : { ax: 90, ay: 0 }), arrowcolor: GREY, arrowwidth: 1 });
+        const inwards = value > (panel.marks[0].value + panel.marks[1]?.value) / 2 ? 1 : -1;
+        const offset = to > from ? { ax: 0, ay: 26 * inwards } : from < 15 ? { ax: 80, ay: 0 } : { ax: -30, ay: 50 * inwards };
+        annotations.push({ text, x: (from + to) / 2, y: value, yref: yaxis, ...offset, arrowcolor: GREY, arrowwidth: 1 });
       }
     }
     const upright = { yref: "paper", y0: 0, y1: 1 - TITLE_PX / total };
