@@ -1,5 +1,6 @@
 """A few minutes in the life of a simulated grid, from the simulator to the report."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from queue import Queue
@@ -48,6 +49,16 @@ NOTES = (
     "What was done to it: a fault at bus 16 at 30 s, cleared by opening line 16-21; the loss of "
     "100 MW of generation at bus 32 at 70 s; and a 0.75 Hz governor oscillation at bus 36 from "
     "115 to 155 s. One PMU drops out at 50 s and another spikes at 97 s; neither is an event.",
+)
+FORGED_AT_S = SECONDS - 18
+LIVE_NOTE = (
+    "A demonstration, on three simulated minutes: a fault at 30 s, a loss of generation at 70 s, "
+    f"and an oscillation from 115 to 155 s. From {FORGED_AT_S} s PMU 1 forges a falling frequency, "
+    "to show the alarm for suspected tampering."
+)
+OVER_NOTE = (
+    "The demonstration is over, which is why the stream is lost. The tampering alarm was for the "
+    "frequency that PMU 1 forged. The log can still be read; Ctrl+C stops the monitor."
 )
 _MONITORED_LINES = (
     (2, 25),
@@ -98,9 +109,16 @@ def demo(out: PathLike, seed: int | None = None) -> tuple[Findings, list[dict[st
     return findings, verdicts
 
 
-def live_demo(out: PathLike, seed: int | None, speed: float, stop: Event, **callbacks: Any) -> None:
+def live_demo(
+    out: PathLike,
+    seed: int | None,
+    speed: float,
+    stop: Event,
+    on_over: Callable[[], None] = lambda: None,
+    **callbacks: Any,
+) -> None:
     """The same three minutes as a stream, in which one PMU also forges a falling frequency. The
-    page then shows the lost stream until `stop` is set."""
+    page then says that it is over, and stays until `stop` is set."""
     from phasorguard.live.inject import injected
     from phasorguard.live.monitor import monitor
     from phasorguard.live.replay import replay
@@ -108,10 +126,23 @@ def live_demo(out: PathLike, seed: int | None, speed: float, stop: Event, **call
     if not speed > 0:
         raise InputError("give a speed above 0")
     seed, addresses = choose_seed(seed), Queue[str]()
-    recording = injected(simulated_recording(seed), "frequency", SECONDS - 18)
-    options = {"speed": speed, "now": True, "stop": stop, "on_ready": addresses.put}
-    Thread(target=replay, args=(recording, 0), kwargs=options, daemon=True).start()
-    monitor(addresses.get(timeout=30), log=Path(out) / "log", seed=seed, stop=stop, **callbacks)
+    recording, over = injected(simulated_recording(seed), "frequency", FORGED_AT_S), Event()
+
+    def play() -> None:
+        replay(recording, 0, speed=speed, now=True, stop=stop, on_ready=addresses.put)
+        if not stop.is_set():
+            over.set()
+            on_over()
+
+    Thread(target=play, daemon=True).start()
+    monitor(
+        addresses.get(timeout=30),
+        log=Path(out) / "log",
+        seed=seed,
+        stop=stop,
+        notice=lambda: OVER_NOTE if over.is_set() else LIVE_NOTE,
+        **callbacks,
+    )
 
 
 def _assessed(duration_s: float) -> dict[str, Any]:

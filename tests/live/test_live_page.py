@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 import phasorguard as pg
+from phasorguard import demonstration
 from phasorguard.live import alarm_index, page
 from phasorguard.live.frame_handler import FrameHandler, MonitorSettings
 from phasorguard.live.headline import Health, headline
@@ -207,3 +208,17 @@ def test_from_a_stream_to_its_loss_and_the_monitors(make_recording, open_tab, tm
                 fetch(request)
     expect(tab.locator("#status")).to_contain_text("UNREACHABLE")
     tab.close()
+
+
+def test_the_demo_says_what_comes_and_that_it_is_over(
+    make_recording, open_tab, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(demonstration, "simulated_recording", lambda _: make_recording(6))
+    monkeypatch.setattr(demonstration, "FORGED_AT_S", 3)
+    monkeypatch.setattr(page, "USUAL_PORT", 0)
+    with ExitStack() as stack:
+        address = started(stack, demonstration.live_demo, tmp_path, 0, 2, announce="on_page")
+        assert "forges a falling frequency" in json.load(fetch(f"{address}state"))["notice"]
+        tab = open_tab(address)
+        expect(tab.locator("#notice")).to_contain_text("The demonstration is over")
+        tab.close()

@@ -33,16 +33,21 @@ def demo(
             speed,
             stop=stop_on_signals(),
             on_alarm=lambda entry: print(alarm_line(entry), flush=True),
-            on_page=lambda url: say(
-                f"Open {url} now. The first event comes at 30 s; Ctrl+C stops."
-            ),
+            on_page=lambda url: say(f"Open {url} now; Ctrl+C stops. {story.LIVE_NOTE}"),
+            on_over=lambda: say(story.OVER_NOTE),
         )
         return
     findings, verdicts = story.demo(out, seed)
     show_findings(findings)
     show("")
     rows = [
-        (one["fault"], one["verdict"], f"{one['p_stable']:.4f}", one["outcome"]) for one in verdicts
+        (
+            one["fault"],
+            f"{one['verdict']}, over {one['horizon_s']:g} s",
+            f"{one['p_stable']:.4f}",
+            one["outcome"],
+        )
+        for one in verdicts
     ]
-    show_table(["Fault", "Verdict within 100 ms", ">Chance of stability", "What happened"], rows)
+    show_table(["Fault", "Verdict", ">Chance of stability", "What happened"], rows)
     say(f"Wrote {out / 'report.html'} and {out / 'recording.csv'}")

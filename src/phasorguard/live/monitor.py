@@ -49,10 +49,12 @@ def monitor(
     stop: Event | None = None,
     on_alarm: Callable[[Entry], None] = lambda _: None,
     on_page: Callable[[str], None] = lambda _: None,
+    notice: Callable[[], str] = str,
 ) -> dict[str, int]:
     """Follow sources like tcp://HOST:PORT until `stop` is set or, with `once`, until they end.
 
-    `on_alarm` gets each entry of the log, and `on_page` the page's address. Returns the counters.
+    `on_alarm` gets each entry of the log, and `on_page` the page's address. `notice` gives a line
+    for the top of the page. Returns the counters.
     """
     addresses = [Address.parse(source) for source in sources]
     stated = ChannelMap.load(channel_map, encoding=encoding)
@@ -91,7 +93,7 @@ def monitor(
         stack.enter_context(claimed(Path(log) / "findings.jsonl"))
         journal = stack.enter_context(closing(Journal(log, counts)))
         handler = stack.enter_context(closing(FrameHandler(settings, journal, on_alarm)))
-        view = View(handler, clients)
+        view = View(handler, clients, notice)
         if page:
             on_page(stack.enter_context(serving(view, *page)))
         for client in clients:
@@ -149,6 +151,8 @@ def _check_sources(
     """One alarm for each source that is lost, from its last frame until its next."""
     now, handler.lost_pmus = time.monotonic(), set()
     troubles = joiner.troubles(now)
+    late = (number for number, trouble in troubles.items() if " s late" in trouble)
+    handler.late_pmus = set().union(*map(joiner.pmus_of, late))
     for number, client in enumerate(clients):
         url, silent_s = client.address.url, now - max(client.heard_at, began)
         # A reader that waits for room in the queue has not lost its source.
