@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 import phasorguard as pg
 from phasorguard.core.explanation import FrequencyResponse, Mode, Rocof, ShapePoint, Source
 from phasorguard.core.recording import Recording
+from phasorguard.explain.find_modes import Modes
 
 LONG = "Northern interconnector, 400 kV substation, feeder bay number "
 NAMES = (LONG + "1", LONG + "2", "<img src=x onerror=alert(1)> %{x}", *"ABCDEFG")
@@ -159,3 +160,16 @@ def test_one_channel_that_never_moves_but_once(quantity, rate_hz, tmp_path):
     pg.write_report(findings, tmp_path / "a.html")
     (panel,) = findings.overview.chart_of(findings[0]).panels
     assert np.nanmin(panel.lines) == pytest.approx({"f": 59.4, "vm": -50}[quantity], abs=0.01)
+
+
+def test_each_mode_has_its_own_line_of_damping(tmp_path, open_tab):
+    track = tuple(
+        Mode(hertz + k % 2 / 100, damping - k, "ambient", SHAPE, None, (0, 20), None, 0, 60 * k)
+        for k in range(1, 5)
+        for hertz, damping in ((0.25, 12), (0.6, 6))
+    )
+    pg.write_report(Modes("ambient.csv", track[-2:], track), tmp_path / "modes.html")
+    tab = open_tab((tmp_path / "modes.html").as_uri())
+    expect(tab.locator("#damping .key button")).to_have_text(["0.255 Hz", "0.605 Hz"])
+    assert drawn(tab, "#damping", "plot.data.map(t => t.y)") == [[11, 10, 9, 8], [5, 4, 3, 2]]
+    expect(tab.locator(".compasses figcaption").first).to_contain_text("0.60 Hz")

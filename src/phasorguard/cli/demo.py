@@ -43,7 +43,7 @@ def demo(
     rows = [
         (
             one["fault"],
-            f"{one['verdict']}, over {one['horizon_s']:g} s",
+            one["verdict"] + (f", over {one['horizon_s']:g} s" if one["horizon_s"] else ""),
             f"{one['p_stable']:.4f}",
             one["outcome"],
         )

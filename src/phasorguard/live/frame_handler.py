@@ -18,6 +18,7 @@ from phasorguard.detect.analyze import RATE_RANGE_HZ
 from phasorguard.detect.limits import Limits
 from phasorguard.detect.overview import finding_chart
 from phasorguard.events.model import EventModel
+from phasorguard.explain.explainer import GridFacts
 from phasorguard.live.journal import Entry, Journal
 from phasorguard.live.outages import CAUSES, HEALTH_S, Outages, PmuOutage
 from phasorguard.live.stability_alarms import StabilityAlarms
@@ -40,6 +41,7 @@ class MonitorSettings:
     least: int = 0
     """The position in SEVERITIES from which a finding is an alarm."""
     decisions_per_s: float | None = None
+    facts: GridFacts = field(default_factory=GridFacts)
 
 
 class FrameHandler:
@@ -114,7 +116,7 @@ class FrameHandler:
     def _start(self, piece: Recording) -> None:
         settings = self.settings
         self.watcher = Watcher(
-            piece, settings.model, settings.seed, settings.limits, settings.least
+            piece, settings.model, settings.seed, settings.limits, settings.least, settings.facts
         )
         if settings.stability or {"vm", "va"} <= set(piece.quantities):
             self._stability = StabilityAlarms(
@@ -152,9 +154,11 @@ class FrameHandler:
                 )
             else:
                 self.condition(outage, None, **self._shifted({"end_s": watcher.now_s}))
+        self.condition("damping", watcher.tracker.alarm, kind="low_damping")
 
     def condition(self, name: str | PmuOutage, summary: str | None, **facts: Any) -> None:
-        """Raise a data-quality alarm while there is a summary, and end it once there is none.
+        """Raise an alarm while there is a summary, and end it once there is none. It is of data
+        quality, unless `facts` give another kind.
 
         A change of its PMUs is announced, and any other change only shown.
         """

@@ -67,6 +67,8 @@ def _of_alarm(entry: Entry) -> Headline | None:
         return Headline("critical", entry["summary"].replace("unstable", "UNSTABLE", 1))
     if entry["kind"] == "tampering":
         return Headline("warning", "Suspected tampering")
+    if entry["kind"] == "low_damping":
+        return Headline("warning", "Low damping")
     if entry["kind"] == "data_quality":
         # Outages and lost sources are in the status. The other conditions have no onset.
         return None if "start_utc" in entry else Headline("warning", entry["summary"])

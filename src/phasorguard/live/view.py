@@ -111,6 +111,7 @@ class View:
                 "traces_version": self.traces_version(),
                 "data_utc": outline.timestamp(watcher.now_s),
                 "behind_s": delay_s if _BEHIND_S < delay_s < _PRESENT_S else None,
+                "modes": [(one.frequency_hz, one.damping_percent) for one in watcher.tracker.modes],
                 "limits": self._limits(),
             }
         if len(latest) and status in ("watching", "degraded"):

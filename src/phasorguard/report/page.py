@@ -8,9 +8,11 @@ from jinja2 import Environment, PackageLoader
 from phasorguard.auditing.summary import Audit
 from phasorguard.core.files import PathLike, atomic, check_output
 from phasorguard.detect.findings import Findings
+from phasorguard.explain.find_modes import Modes
 from phasorguard.report import audit_wording
-from phasorguard.report.assets import scripts, static
+from phasorguard.report.assets import packed_json, scripts, static
 from phasorguard.report.findings_page import contents
+from phasorguard.report.modes_page import modes_json
 
 _TEMPLATES = Environment(
     loader=PackageLoader("phasorguard.report"),
@@ -28,13 +30,19 @@ def write_page(template: str, path: PathLike, **values: Any) -> None:
 
 
 def write_report(
-    findings: Findings | Audit,
+    findings: Findings | Modes | Audit,
     path: PathLike,
     notes: Sequence[str] = (),
     verdicts: Sequence[Mapping[str, Any]] = (),
 ) -> None:
     """The findings with their traces, and each PMU's coverage. `notes` are shown under the title,
-    and `verdicts` are rows of `assess` with a `fault` and an `outcome` added. Or an audit."""
+    and `verdicts` are rows of `assess` with a `fault` and an `outcome` added. Or the page of
+    an audit, or of modes."""
+    if isinstance(findings, Modes):
+        check_output(path, findings.source)
+        data = packed_json(modes_json(findings))
+        write_page("modes.html", path, modes=findings, data=data, scripts=scripts("modes.js"))
+        return
     if not isinstance(findings, Findings):
         write_page("audit.html", path, audit=findings, wording=audit_wording)
         return

@@ -48,6 +48,8 @@ function showState(state) {
   const classes = Object.entries(state.classes ?? {}).map(([name, chance]) => [name, Math.round(100 * chance)]);
   setChildren(byId("classes"), classes, () =>
     classes.map(([name, value]) => element("label", [name, element("progress", [], { max: 100, value }), `${value} %`])));
+  const modes = (state.modes ?? []).map(([hertz, damping]) => `A mode at ${hertz.toFixed(2)} Hz has ${damping.toFixed(1)} % damping.`);
+  setChildren(byId("modes"), modes, paragraphs);
   const counts = Object.entries(state.counts).filter(([, count]) => count);
   setText(byId("counts"), counts.map(([name, count]) => `${spaced(name)} ${count.toLocaleString("en")}`).join(" · "));
 }
@@ -80,7 +82,7 @@ function described(alarm) {
   return {
     kind: spaced(alarm.kind) + (remarks.length ? ` (${spaced(remarks.join(", "))})` : ""),
     onset: utc ? `${clockOf(utc)} UTC` : `${alarm.start_s?.toFixed(2)} s`,
-    severity: alarm.kind === "tampering" ? "warning" : alarm.severity ?? alarm.verdict,
+    severity: ["tampering", "low_damping"].includes(alarm.kind) ? "warning" : alarm.severity ?? alarm.verdict,
     state: ["merged", "withdrawn", "interrupted"].find((name) => alarm[name]) ?? alarm.state,
     what: (alarm.summary ?? "") + horizon,
   };

@@ -178,6 +178,25 @@ class Figure {
     return this.show(traces, layout, (chart.caption ?? "") + blind);
   }
 
+  // Each mode's damping, at the end of the data that it was estimated from.
+  showDamping(tracks) {
+    this.setNames(Object.keys(tracks), "");
+    const traces = Object.entries(tracks).map(([name, track]) => {
+      const reach = (end) => track.map((one) => Math.abs((one.damping_interval_percent?.[end] ?? one.damping_percent) - one.damping_percent));
+      return {
+        ...this.named(name, "%{y:.1f} % at %{customdata:.3f} Hz, minute %{x:.1f}"),
+        mode: "lines+markers",
+        x: track.map((one) => one.end_s / 60),
+        y: track.map((one) => one.damping_percent),
+        customdata: track.map((one) => one.frequency_hz),
+        error_y: { arrayminus: reach(0), array: reach(1), symmetric: false, thickness: 0.6, width: 0 },
+      };
+    });
+    const xaxis = { ...AXIS, title: { text: "Minutes from the first sample" } };
+    const yaxis = { ...AXIS, title: { text: "Damping (%)" }, rangemode: "tozero" };
+    return this.show(traces, { height: 300, xaxis, yaxis }, "Each point stands at the end of the data that it rests on, with its interval.");
+  }
+
   // A mode's shape: the length of an arm is how far a place swings, and its angle is the phase.
   showCompass(mode) {
     const named = mode.shape.slice(0, LINE_COLOURS.length), rest = mode.shape.slice(named.length);
