@@ -60,4 +60,7 @@ def test_the_stability_model(commit, expected):
     found = pg.assess("cases.parquet", model)
     assert found["verdict"].to_list() == expected["verdict"]
     assert found["p_stable"].to_list() == pytest.approx(expected["p_stable"], abs=1e-4)
+    assert found["horizon_s"].to_list() == [3] * 6
+    for fault in expected.get("faults", ()):
+        assert pg.assess("fault.csv", model).select(*fault).to_dicts() == [pytest.approx(fault)]
     assert model.module().state_dict().keys() == model.file.weights().keys()

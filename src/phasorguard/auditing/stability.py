@@ -108,6 +108,7 @@ def audit_stability(
     return {
         "task": "stability",
         "model": model.file.name,
+        "horizon_s": model.horizon_s,
         "seed": seed,
         "cases": len(cases),
         "steps": steps,

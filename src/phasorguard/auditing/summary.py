@@ -134,10 +134,11 @@ class Audit(dict[str, Any]):
     def _stability(self) -> list[Table]:
         rows = {"None": self["clean"], "Random, within 1 % TVE": self["random_error"]}
         rows |= {f"Attack, {100 * row['tve']:g} % TVE": row for row in self["curve"]}
-        keys = list(self["clean"]["default"])
+        keys, horizon_s = list(self["clean"]["default"]), self.get("horizon_s")
+        reach = f"over {horizon_s:g} s" if horizon_s else "over the horizon of the model's labels"
         return [
             Table(
-                f"Verdicts with every phasor moved ({mode})",
+                f"Verdicts {reach}, with every phasor moved ({mode})",
                 ["Error", *(f"{key.replace('_', ' ').capitalize()}, %" for key in keys)],
                 [[name, *(_percent(row[mode][key]) for key in keys)] for name, row in rows.items()],
             )

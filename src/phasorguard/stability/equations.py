@@ -40,6 +40,8 @@ class _Moment(NamedTuple):
     """(cases, PMUs, 3 or 5): the voltages that the load and the lines' currents would give."""
     line: np.ndarray
     line_effect: np.ndarray
+    suspicion: np.ndarray
+    """(cases, PMUs): how much of the misfit a wrong value at that PMU would explain."""
 
 
 def _rms(values: np.ndarray) -> np.ndarray:
@@ -128,6 +130,7 @@ class _Fleet:
         self.from_sources = self.transfer[:, grid.sources]
         self.to_sources = np.linalg.pinv(self.from_sources, 1e-3)
         self.blind = np.eye(len(buses)) - self.from_sources @ self.to_sources
+        self.redundancy = np.maximum(self.blind.diagonal().real, 0.05)
         # A fault at a bus is a line with both ends there.
         self.ends = np.array([*grid.lines, *zip(grid.measured, grid.measured, strict=True)])
         one, other = (self.blind @ self.transfer).T[self.ends.T]
@@ -151,6 +154,11 @@ class _Fleet:
         that line looks like theirs."""
         return self.grid._joined_to_sources[self.ends[line]].any(axis=1)
 
+    def _at_unseen(self, outage: np.ndarray, line: np.ndarray) -> np.ndarray:
+        """Whether these two lines' currents enter at both ends of one that was never faulted."""
+        buses = np.hstack([self.ends[outage], self.ends[line]])[:, None, None]
+        return (self.ends[self.grid.unseen][..., None] == buses).any(axis=3).all(axis=2).any(axis=1)
+
     def _fit(self, voltage: np.ndarray, outage: np.ndarray | None, candidates: int) -> _Moment:
         every = self._everywhere(voltage @ self.to_sources.T, voltage)
         extras = ((every * _complex(self.grid.load)) @ self.transfer.T)[..., None]
@@ -169,7 +177,10 @@ class _Fleet:
         )
         source = (voltage - (extras @ weights[..., None])[..., 0]) @ self.to_sources.T
         effect = np.sqrt(np.maximum(_rms(left) ** 2 - _rms(residual) ** 2, 0))
-        return _Moment(source, residual, extras, tried[best], effect)
+        # A wrong value that outweighs every line also misleads the choice of one.
+        alone, last = (np.abs(part) ** 2 / self.redundancy for part in (left, residual))
+        suspicion = np.where((alone.max(axis=1) > gain.max(axis=1))[:, None], alone, last)
+        return _Moment(source, residual, extras, tried[best], effect, suspicion)
 
     def misfit(self, voltage: np.ndarray) -> Misfit:
         grid, lines = self.grid, len(self.grid.lines)
@@ -200,12 +211,13 @@ class _Fleet:
             for now, source, held in zip((during, after), expected, bounds, strict=True)
         ]
         residuals = np.array([now.residual for now in (before, during, after)])
-        unseen = np.isin(during.line, grid.unseen) | (
-            np.isin(after.line, grid.unseen) & (after.line_effect > _LEAST_TRIP_PU)
+        tripped = after.line_effect > _LEAST_TRIP_PU
+        unseen = (
+            self._at_unseen(outage, during.line) | self._at_unseen(outage, after.line) & tripped
         )
         # The network's misfit shows how noisy the PMUs are, so the machines' is judged by it.
         network = np.column_stack([*map(_rms, residuals)])
         noise = _LEAST_NOISE_PU + network.max(axis=1)
         size = np.column_stack([network, *(_rms(own) / noise for own in machines), unseen])
-        leverage = np.sqrt(np.maximum(self.blind.diagonal().real, 0.05))
-        return Misfit(size, (np.abs(residuals).max(axis=0) / leverage).argmax(axis=1))
+        suspicion = np.max([now.suspicion for now in (before, during, after)], axis=0)
+        return Misfit(size, suspicion.argmax(axis=1))

@@ -75,5 +75,7 @@ def fit_limits(check: FitCheck, cases: Cases, rng: np.random.Generator) -> list[
             parts = np.array_split(voltage, -(-len(voltage) // 1024))
             size = np.concatenate([check.reference.misfit(part).size for part in parts])
             limit = np.quantile(np.nan_to_num(size), 1 - _WITHHELD, axis=0)
+            # The equations' last test is a yes or no, and must not be waived.
+            limit[-1] = min(limit[-1], 0.5)
         limits.append(limit.round(6).tolist())
     return limits
