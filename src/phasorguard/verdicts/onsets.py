@@ -30,7 +30,9 @@ def next_onset(frames: PhasorFrames, cleared: int | None, slip: int | None) -> i
     if start >= 0:
         # A new dip counts from the voltage since then, however low that has stayed.
         raw["vm"] = raw["vm"].copy()
-        raw["vm"][:, : start + 1] = np.fmax.reduce(raw["vm"][:, start : start + ramp], 1)[:, None]
+        recovery = raw["vm"][:, start : start + ramp][:, ::-1]
+        recovery[:] = np.fmax.accumulate(recovery, axis=1)
+        raw["vm"][:, :start] = raw["vm"][:, start, None]
     found = voltage_changes(raw, frames.rate_hz, LEAST_DIP)
     found = found[found.abrupt & (found.frame > start)]
     for frame in np.unique(found.frame[found.size < 0]).tolist():
@@ -39,10 +41,8 @@ def next_onset(frames: PhasorFrames, cleared: int | None, slip: int | None) -> i
         same = found[(found.frame >= frame) & (found.frame <= frame + ramp) & (found.size < 0)]
         pmus, onset = same.pmu[np.argsort(same.size)[:3]], first + frame
         since = frames.first if cleared is None or slip is not None else cleared + 1
-        if cleared is None and slip is None:
-            if onset - frames.first < 2 or _breaks_off(frames, pmus[:1], onset, since, ramp):
-                return onset
-        elif len(same) > 1 and _breaks_off(frames, pmus, onset, since, ramp):
+        breaks = [_breaks_off(frames, pmu, onset, since, ramp) for pmu in pmus.tolist()]
+        if breaks[0] if cleared is None and slip is None else len(same) > 1 and all(breaks):
             return onset
     return None
 
@@ -56,28 +56,21 @@ def _is_real(changes: VoltageChanges) -> bool:
     )
 
 
-def _breaks_off(frames: PhasorFrames, pmus: np.ndarray, onset: int, since: int, ramp: int) -> bool:
-    """Whether these PMUs' voltages leave their course at once, as only switching makes them."""
-
-    def magnitude(first: int, last: int) -> np.ndarray:
-        return frames.magnitude[frames.rows(first, last), pmus]
-
-    def steepest(values: np.ndarray) -> np.ndarray:
-        return np.fmax.reduce(values, initial=0)
-
-    lead = max(onset - ramp, since)
-    level = steepest(magnitude(lead - ramp, onset - 1))
-    if np.isnan(magnitude(onset - 1, onset)).any():
-        # The fault began in a gap, so its steepness is not known.
-        return True
-    fall = steepest(-np.diff(magnitude(onset - 1, onset + ramp), axis=0))
-    before = magnitude(max(lead - round(_BEFORE_S * frames.rate_hz), since + ramp), lead)
-    course = steepest(np.abs(np.diff(before, axis=0))) if len(before) > 2 else 0
-    # Between two machines, the voltage falls by at most half the angle that they part by.
-    turns = wrapped(
-        np.diff(frames.angle_deg[frames.rows(lead - 1, lead + (lead == since))], axis=0)
-    )
-    turns = np.abs(turns[-1:] - median(turns[-1:].ravel())).ravel()
-    parting = np.radians(np.nan_to_num(np.sort(turns[np.isfinite(turns)])[-3:-2].sum()))
-    least = np.maximum(_BREAK * course, level * max(LEAST_DIP / 2 / ramp, 3 * parting))
-    return bool((fall > least).all())
+def _breaks_off(frames: PhasorFrames, pmu: int, onset: int, since: int, ramp: int) -> bool:
+    """Whether this PMU's voltage leaves its course at once, as only switching makes it."""
+    frame = np.flatnonzero(np.isfinite(frames.magnitude[:, pmu]))
+    voltage, frame = frames.magnitude[frame, pmu], frames.first + frame
+    step, span, end = np.diff(voltage), np.diff(frame), frame[1:]
+    falling = (end >= onset) & (end <= onset + ramp)
+    if not falling.any():
+        return False
+    lead = min(onset - ramp, frame[:-1][falling][0])
+    before = (end <= lead) & (end > max(lead - _BEFORE_S * frames.rate_hz, since + ramp))
+    course = np.abs(step / span)[before].max() if before.sum() > 1 else 0
+    # Between two machines, a swing lowers the voltage by less than the angle that they part by.
+    turned = max(lead, since + 1)
+    turns = wrapped(np.diff(frames.angle_deg[frames.rows(turned - 1, turned)], axis=0)).ravel()
+    parting = np.sort(np.nan_to_num(np.abs(turns - median(turns))))[-3:-2].sum()
+    level = voltage[(frame >= lead - ramp) & (frame < onset)].max(initial=0)
+    swing = max(_BREAK * course, 3 * level * np.radians(parting)) * span
+    return bool((-step > np.maximum(swing, level * LEAST_DIP / 2 / ramp))[falling].any())
