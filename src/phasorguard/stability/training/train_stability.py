@@ -131,7 +131,7 @@ def train_on(
     epochs, most_steps = (7, 60_000) if large else (50, 2000)
     steps = steps or int(np.clip(epochs * total // batch, 400, most_steps))
     loss = AssessorLoss(assessor.to(best_device()), corpus.training, batch)
-    guard_steps = (2 * steps if large else 2 * steps // 3) if assessor.guard else 0
+    guard_steps = (steps if large else 2 * steps // 3) if assessor.guard else 0
 
     def stage(module: torch.nn.Module, loss: Any, count: int, name: str, before: int) -> None:
         with mixed_precision() if large else full_precision():
