@@ -26,7 +26,7 @@ GRIDS = {
     ),
     "IEEE 39": ("ieee39/ieee39_classical.raw", "ieee39/ieee39_classical.dyr"),
 }
-FAULTS = pg.Protocol((0.95, 1.0), (0.05, 0.4), True, bus_faults=0.5, trips=0.7)
+FAULTS = pg.Protocol((0.95, 1.0), (0.05, 0.5), True, bus_faults=0.5, trips=0.7)
 TICKS_S, NOISE_PU, CHUNK = np.arange(240) / 60, 1e-4, 50
 
 
@@ -97,7 +97,7 @@ def quiet_frame_ms(model, pmus=1000, frames=600):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="any-grid")
-    parser.add_argument("--faults", type=int, default=600)
+    parser.add_argument("--faults", type=int, default=400)
     parser.add_argument("--share", type=float, default=1.0, help="of the buses that have a PMU")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()

@@ -92,6 +92,7 @@ def train(
             f"{scores['uncertain']} uncertain, {scores['unstable_called_stable']} of "
             f"{scores['unstable']:,} unstable called stable"
         )
+    show(_horizons(model.probability_horizon_s, model.horizon_s))
     if blend := model.card.get("blend"):
         show("Weights in the logit: " + ", ".join(f"{name} {w:g}" for name, w in blend.items()))
     groups = model.card["calibration"]
@@ -164,10 +165,13 @@ def _show_verdicts(table: Any, every_row: bool) -> None:
         show_table(shown.columns, cells)
     verdicts = ("stable", "unstable", "uncertain")
     show(", ".join(f"{(table['verdict'] == name).sum():,} {name}" for name in verdicts))
+    show(_horizons(p_horizon_s, horizon_s))
+
+
+def _horizons(p_horizon_s: float | None, horizon_s: float | None) -> str:
     if horizon_s is None:
-        show("Verdicts and p_stable reach as far ahead as the labels of the training table did.")
-    else:
-        show(f"Stable means for {horizon_s:g} s. p_stable is the chance over {p_horizon_s:g} s.")
+        return "Verdicts and p_stable reach as far ahead as the labels of the training table did."
+    return f"Stable means for {horizon_s:g} s. p_stable is the chance over {p_horizon_s:g} s."
 
 
 def reduce(
