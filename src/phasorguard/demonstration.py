@@ -54,10 +54,10 @@ FORGED_AT_S = SECONDS - 18
 LIVE_NOTE = (
     "A demonstration, on three simulated minutes: a fault at 30 s, a loss of generation at 70 s, "
     f"and an oscillation from 115 to 155 s. From {FORGED_AT_S} s PMU 1 forges a falling frequency, "
-    "to show the alarm for suspected tampering."
+    "which raises an uncorroborated finding and the alarm for suspected tampering."
 )
 OVER_NOTE = (
-    "The demonstration is over, which is why the stream is lost. The tampering alarm was for the "
+    "The demonstration is over, which is why the stream is lost. The last alarms were for the "
     "frequency that PMU 1 forged. The log can still be read; Ctrl+C stops the monitor."
 )
 _MONITORED_LINES = (

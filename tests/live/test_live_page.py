@@ -198,6 +198,7 @@ def test_from_a_stream_to_its_loss_and_the_monitors(make_recording, open_tab, tm
             values = {one.name: one.samples[0].value for one in metrics if one.samples}
             assert values["phasorguard_frames"] > 300
         expect(tab.locator("#status")).to_contain_text("STREAM LOST")
+        expect(tab.locator("#pmu-counts")).to_have_text("3 unknown")
         refused = {
             503: Request(f"{address}healthz"),
             400: Request(address, headers={"Host": "example.org"}),

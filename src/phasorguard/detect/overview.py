@@ -19,10 +19,9 @@ from phasorguard.prepare.stretches import Stretch
 
 MOST_BINS, LONGEST_DETAIL_S = 3000, 90
 MOST_CHARTS = 2000
-_VALUES_IN_FULL = 800_000
-"""For each kind. That is some 200 faults, or a dozen frequency events, at 30 frames/s."""
-_FULL_POINTS, _BRIEF = 3300, (200, 3)
-"""A brief chart has this many points and lines."""
+_VALUES_IN_FULL = 400_000
+"""For each kind. That is some 100 faults, or six frequency events, at 30 frames/s."""
+_FULL_POINTS = 3300
 _BEFORE_S = {"voltage": 1.5, "frequency": 16}
 _SETTLED_S = 54
 """A frequency's settled value is measured up to 52 s after the onset."""
@@ -141,7 +140,7 @@ class Overview:
         while self._values[finding.kind] > _VALUES_IN_FULL:
             _, key = least = heapq.heappop(self._in_full[finding.kind])
             self._values[finding.kind] -= self._charts[key].values
-            self._charts[key] = self._charts[key].thinned(*_BRIEF)
+            self._charts[key] = self._charts[key].brief()
             heapq.heappush(self._in_brief, least)
         if len(self._charts) > MOST_CHARTS and self._in_brief:
             del self._charts[heapq.heappop(self._in_brief)[1]]

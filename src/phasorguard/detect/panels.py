@@ -36,6 +36,8 @@ class Chart:
     names: tuple[str, ...]
     panels: tuple[Panel, ...]
     is_thinned: bool = False
+    levels: int = 400
+    """A page rounds its values, but leaves each panel at least this many."""
 
     @property
     def points(self) -> int:
@@ -65,6 +67,10 @@ class Chart:
             panels.append(replace(panel, lines=own, band=band))
         step_s, thinned = self.step_s * (width / 2 or 1), self.is_thinned or bool(width)
         return Chart(self.start_s, step_s, self.names[:lines], tuple(panels), thinned)
+
+    def brief(self) -> "Chart":
+        """Of a few kilobytes, so that a report of a thousand findings can be mailed."""
+        return replace(self.thinned(200, 3), levels=50)
 
     def fitted_to_oscillation(self, start_s: float, end_s: float, period_s: float) -> "Chart":
         """Each panel's view fits the longest part of an oscillation that no fault disturbs."""

@@ -71,7 +71,7 @@ def _of_alarm(entry: Entry) -> Headline | None:
         return Headline("warning", "Low damping")
     if entry["kind"] == "data_quality":
         # Outages and lost sources are in the status. The other conditions have no onset.
-        return None if "start_utc" in entry else Headline("warning", entry["summary"])
+        return None if "start_utc" in entry else Headline("warning", "Trouble with the data")
     if severity_of(entry) < MAJOR:
         return None
     subtype = entry.get("subtype", "unknown").replace("_", " ")

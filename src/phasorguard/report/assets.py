@@ -27,7 +27,7 @@ def static(name: str) -> Markup:
 
 def packed(data: bytes) -> Markup:
     """Compressed, as text that needs no escaping."""
-    return Markup(b64encode(gzip.compress(data, 4, mtime=0)).decode())
+    return Markup(b64encode(gzip.compress(data, 6, mtime=0)).decode())
 
 
 def packed_json(value: Any) -> Markup:

@@ -9,20 +9,16 @@ from phasorguard.core.finding import Finding
 from phasorguard.core.recording import Recording
 from phasorguard.detect.panels import FREQUENCY, Chart, Panel
 
-_LEVELS, _THINNED_LEVELS = 500, 100
-"""Values are rounded to the power of ten that leaves a panel at least this many."""
-
 
 def chart_json(chart: Chart, recording: Recording | None = None) -> dict[str, Any]:
     """With a dated recording, the time axis shows the clock."""
-    levels = _THINNED_LEVELS if chart.is_thinned else _LEVELS
     return {
         "start_s": chart.start_s,
         "step_s": chart.step_s,
         "origin_s": recording.origin_s if recording and recording.dated else None,
         "axis": "UTC" if recording and recording.dated else "Seconds from the first sample",
         "names": chart.names,
-        "panels": [_panel(panel, levels) for panel in chart.panels],
+        "panels": [_panel(panel, chart.levels) for panel in chart.panels],
     }
 
 
@@ -63,20 +59,22 @@ def _panel(panel: Panel, levels: int) -> dict[str, Any]:
     values = panel.lines if panel.band is None else np.vstack([panel.lines, panel.band])
     known = values[np.isfinite(values)]
     low, high = panel.view or (known.min(initial=np.inf), known.max(initial=-np.inf))
-    digits = -int(np.floor(np.log10(max(float(high) - float(low), 1e-4) / levels)))
+    least = levels / max(float(high) - float(low), 1e-4)
+    power = 10.0 ** int(np.floor(np.log10(least)))
+    scale = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     return {
         "label": panel.label,
-        "digits": digits,
-        "lines": _steps(panel.lines, digits),
-        "band": None if panel.band is None else _steps(panel.band, digits),
+        "scale": scale,
+        "lines": _steps(panel.lines, scale),
+        "band": None if panel.band is None else _steps(panel.band, scale),
         "view": panel.view,
     }
 
 
-def _steps(lines: np.ndarray, digits: int) -> list[list[int | None]]:
-    """Each value's step from the last known one, in its last digit. Steps compress well."""
+def _steps(lines: np.ndarray, scale: float) -> list[list[int | None]]:
+    """Each value's step from the last known one, times `scale`. Whole steps compress well."""
     encoded = []
-    for line in np.rint(lines.astype(float) * 10.0**digits):
+    for line in np.rint(lines.astype(float) * scale):
         known, steps = np.isfinite(line), np.full(len(line), None)
         steps[known] = np.diff(line[known], prepend=0).astype(np.int64)
         encoded.append(steps.tolist())

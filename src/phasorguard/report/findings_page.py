@@ -12,7 +12,6 @@ from phasorguard.core.traces import median
 from phasorguard.core.windows import KINDS
 from phasorguard.detect.findings import Findings
 from phasorguard.detect.importance import importance, relative_size
-from phasorguard.detect.overview import MOST_CHARTS
 from phasorguard.detect.panels import Chart, Panel, chart_of
 from phasorguard.report.assets import packed_json
 from phasorguard.report.chart_data import chart_json, finding_json
@@ -53,14 +52,9 @@ def contents(findings: Findings, describe: Callable[[Row], str]) -> dict[str, An
 
 def _detail(row: Row, html: str) -> str:
     """Each is packed by itself, so that the page unpacks only those that are opened."""
-    return packed_json(
-        {
-            "html": html,
-            "chart": row.chart and finding_json(row.chart, row.finding),
-            "missing": f"No waveform: a report keeps the {MOST_CHARTS:,} most important ones.",
-            "modes": [as_json(mode) for mode in row.finding.modes],
-        }
-    )
+    chart = row.chart and finding_json(row.chart, row.finding)
+    modes = [as_json(mode) for mode in row.finding.modes]
+    return packed_json({"html": html, "chart": chart, "modes": modes})
 
 
 def _overview(findings: Findings, rows: list[Row]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader
 from phasorguard.auditing.summary import Audit
 from phasorguard.core.files import PathLike, atomic, check_output
 from phasorguard.detect.findings import Findings
+from phasorguard.detect.overview import MOST_CHARTS
 from phasorguard.explain.find_modes import Modes
 from phasorguard.report import audit_wording
 from phasorguard.report.assets import packed_json, scripts, static
@@ -48,7 +49,7 @@ def write_report(
         return
     check_output(path, findings.recording.source)
     detail = _TEMPLATES.get_template("finding.html")
-    values = contents(findings, lambda row: detail.render(row._asdict()))
+    values = contents(findings, lambda row: detail.render(row._asdict(), most=MOST_CHARTS))
     write_page(
         "findings.html",
         path,

@@ -44,7 +44,7 @@ function showState(state) {
   byId("waiting").hidden = !state.unacknowledged;
   byId("notice").hidden = !state.notice;
   byId("troubles").hidden = !state.troubles.length;
-  byId("present").classList.toggle("stale", !state.traces_version);
+  if (!state.traces_version) showNoData();
   const classes = Object.entries(state.classes ?? {}).map(([name, chance]) => [name, Math.round(100 * chance)]);
   setChildren(byId("classes"), classes, () =>
     classes.map(([name, value]) => element("label", [name, element("progress", [], { max: 100, value }), `${value} %`])));
@@ -67,9 +67,18 @@ function showPmus() {
   ])));
 }
 
+// The last traces stay, greyed, but no PMU may go on being called good.
+function showNoData() {
+  byId("present").classList.add("stale");
+  versions.traces_version = null;
+  pmus = pmus.map(([name]) => [name, "unknown", 0]);
+  showPmus();
+}
+
 async function showPresent() {
   const present = await get("present");
   if (!present.chart) return;
+  byId("present").classList.remove("stale");
   pmus = present.pmus;
   showPmus();
   await traces.showTraces(present.chart);
@@ -130,7 +139,7 @@ function facts(alarm) {
     names("PMUs", alarm.members ?? alarm.pmus),
     names("Out at the onset", alarm.pmus_out),
     [
-      `It is ${state}.`,
+      `State: ${state}.`,
       state === "ended" && alarm.end_s > alarm.start_s && `${alarm.verdict ? "The fault" : "It"} lasted ${(alarm.end_s - alarm.start_s).toFixed(2)} s.`,
       state !== "raised" && alarm.logged_utc && `Last logged at ${clockOf(alarm.logged_utc)} UTC.`,
       alarm.acknowledged_utc && `Acknowledged at ${clockOf(alarm.acknowledged_utc)} UTC.`,
@@ -197,7 +206,7 @@ async function poll() {
     console.warn(error);
     showHeadline("lost", "MONITOR UNREACHABLE: the state of the grid is unknown");
     setText(byId("clock"), "");
-    byId("present").classList.add("stale");
+    showNoData();
   }
   setTimeout(poll, POLL_MS);
 }

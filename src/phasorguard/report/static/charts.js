@@ -16,9 +16,9 @@ function element(tag, children = [], properties = {}) {
   return made;
 }
 
-function decoded(steps, digits) {
+function decoded(steps, scale) {
   let total = 0;
-  return steps.map((step) => (step === null ? null : (total += step) / 10 ** digits));
+  return steps.map((step) => (step === null ? null : (total += step) / scale));
 }
 
 // Plotly would read a number as local time, so clock times go in as text without a zone.
@@ -154,7 +154,7 @@ class Figure {
     }
     for (const panel of chart.panels) {
       const yaxis = addPanel(panel.label, PANEL_PX, panel.view ? { range: [...panel.view], autorange: false } : {});
-      const trace = (steps, look) => traces.push({ ...times, yaxis, y: decoded(steps, panel.digits), ...look });
+      const trace = (steps, look) => traces.push({ ...times, yaxis, y: decoded(steps, panel.scale), ...look });
       if (panel.band) traces.push({ yaxis, ...bandOf(chart, panel) });
       // The first name is the most affected, so it is drawn last.
       chart.names.map((name, k) => [name, k]).reverse().forEach(([name, k]) => trace(panel.lines[k], this.named(name, `%{y} at ${when}`)));
@@ -162,7 +162,7 @@ class Figure {
         const line = { color: GREY, width: 2, dash: "dash" };
         if (to > from) shapes.push({ type: "line", x0: from, x1: to, y0: value, y1: value, yref: yaxis, line });
         const inwards = value > (panel.marks[0].value + panel.marks[1]?.value) / 2 ? 1 : -1;
-        const offset = to > from ? { ax: 0, ay: 26 * inwards } : from < 15 ? { ax: 80, ay: 0 } : { ax: -30, ay: 50 * inwards };
+        const offset = to > from ? { ax: 0, ay: 26 * inwards } : 2 * from < chart.start_s + end_s ? { ax: 80, ay: 0 } : { ax: -70, ay: 20 * inwards };
         annotations.push({ text, x: (from + to) / 2, y: value, yref: yaxis, ...offset, arrowcolor: GREY, arrowwidth: 1 });
       }
     }
@@ -222,7 +222,7 @@ class Figure {
 
 // The band between the lowest and highest PMU, as one closed outline for each stretch with data.
 function bandOf(chart, panel) {
-  const [low, high] = panel.band.map((steps) => decoded(steps, panel.digits)), x = [], y = [];
+  const [low, high] = panel.band.map((steps) => decoded(steps, panel.scale)), x = [], y = [];
   for (let first = 0, k = 0; k <= low.length; k++) {
     if (low[k] != null) continue;
     const times = low.slice(first, k).map((_, n) => timeOf(chart, chart.start_s + (first + n) * chart.step_s));

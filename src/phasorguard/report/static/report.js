@@ -5,13 +5,11 @@ const details = JSON.parse(byId("details")?.text ?? "{}");
 const detailOf = (row) => unpacked(details[row.dataset.number]).json();
 let most = PAGE_ROWS, opened = null, toPrint = [];
 
-function describe(holder, { html, chart, missing, modes }) {
+function describe(holder, { html, chart, modes }) {
   Figure.release(holder);
   // The template escaped this text, and the page's policy lets no other script run.
   holder.innerHTML = html;
-  const figure = holder.querySelector(".waveform");
-  if (chart) new Figure(figure).showTraces(chart);
-  else figure.append(missing);
+  if (chart) new Figure(holder.querySelector(".waveform")).showTraces(chart);
   showCompasses(holder.querySelector(".compasses"), modes);
 }
 
