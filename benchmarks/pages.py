@@ -134,9 +134,9 @@ def live(folder, seconds=40):
             monitor_s += time.thread_time() - began_s
             began_s = time.process_time() - time.thread_time()
             time.sleep(1)
-            page_s += time.process_time() - time.thread_time() - began_s
             drawn = "version => versions.traces_version == version"
             tab.wait_for_function(drawn, arg=view.traces_version(), polling=200)
+            page_s += time.process_time() - time.thread_time() - began_s
         shares = 100 * np.array([monitor_s, page_s, spent_s() - browser_s]) / seconds
     print("% of a core: monitor {:.1f}, serving the page {:.1f}, browser {:.1f}".format(*shares))
 

@@ -96,3 +96,13 @@ def test_a_finding_that_the_streams_end_cuts_off_says_so(make_recording, tmp_pat
     ended = [e for e in entries if (e["state"], e["kind"]) == ("ended", "voltage")]
     ended = sorted((e["start_s"], e.get("cut_off")) for e in ended)
     assert ended == [(5, None), (20, True)]
+
+
+def test_a_voltage_that_fell_while_the_stream_was_lost_is_found(make_recording, tmp_path):
+    recording = make_recording(60)
+    recording["vm"][900:] *= 0.6
+    entries, _, handler = handled(recording.rows(slice(600)), tmp_path)
+    handler.finish()
+    handler.take([recording.rows(slice(1200, None))])
+    (raised,) = (e for e in entries if e["kind"] == "voltage")
+    assert raised["severity"] == "critical" and 39 < raised["dip_percent"] < 41

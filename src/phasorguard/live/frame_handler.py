@@ -60,6 +60,8 @@ class FrameHandler:
         self.decision_ms: deque[float] = deque(maxlen=1000)
         self.heard_at, self.delay_s = -np.inf, None
         self.overloaded, self._skipped_share = False, 0.0
+        self._earlier: Watcher | None = None
+        """Of the stream before it was lost, whose voltages the next one is compared with."""
         self._stability: StabilityAlarms | None = None
         self._ids: dict[Alarm, str] = {}
         self._conditions: dict[str | PmuOutage, Entry] = {}
@@ -118,6 +120,9 @@ class FrameHandler:
         self.watcher = Watcher(
             piece, settings.model, settings.seed, settings.limits, settings.least, settings.facts
         )
+        if self._earlier:
+            self.watcher.take_levels_from(self._earlier)
+            self._earlier = None
         if settings.stability or {"vm", "va"} <= set(piece.quantities):
             self._stability = StabilityAlarms(
                 settings.stability, piece, lambda entry: self._emit(self._shifted(entry))
@@ -128,6 +133,7 @@ class FrameHandler:
         """End the stream so far, and every finding in it."""
         if self.watcher:
             self._publish(self.watcher.finish())
+            self._earlier = self.watcher
             if self._stability:
                 self._stability.finish()
         self.watcher = self._stability = None
