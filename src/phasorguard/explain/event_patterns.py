@@ -7,11 +7,17 @@ from phasorguard.core.windows import P, Q, V
 from phasorguard.explain.amplitudes import Pattern
 from phasorguard.explain.excerpt import ANGLE, LOG_V, Excerpt
 
-LOSS_PER_S = 1.0
-"""The Laplace variable for a loss. It weighs the first second or two, when inertia alone acts."""
-_LOSS_S, _TREND_S, _DRAWS = 6, 1.5, 6
+LOSS_PER_S = 0.7
+"""The Laplace variable for a loss. It weighs the first seconds, before governors reach limits."""
+_LOSS_S, _TREND_S, _DRAWS = 8, 1.5, 5
+_LOSS_ERROR, _FAULT_ERROR = 0.03, 0.08
 _FAULT_PER_S = 20.0
 """So fast that rotors and controls stand still, as they do in a fault's first cycles."""
+
+
+def _widened(noise: np.ndarray, values: np.ndarray, share: float) -> np.ndarray:
+    """A large event is not quite linear, which shows most in the channels that it hardly moves."""
+    return np.hypot(noise, share * np.nan_to_num(np.sqrt(mean(values.T**2))))
 
 
 def loss_pattern(data: Excerpt, onset_s: float) -> Pattern | None:
@@ -22,7 +28,7 @@ def loss_pattern(data: Excerpt, onset_s: float) -> Pattern | None:
             data.between(at_s - _TREND_S, at_s - 0.1),
             data.between(at_s - 0.15, at_s + _LOSS_S),
         )
-        if before.frames < 3 or after.frames < _LOSS_S / 2 * data.rate_hz:
+        if before.frames < 3 or after.frames < 0.75 * _LOSS_S * data.rate_hz:
             return None
         changes = after.changes(bridged=round(data.rate_hz / 2)).astype(float)
         changes[:, ANGLE] -= mean(before.turns(round(data.rate_hz / 2)))[:, None]
@@ -36,7 +42,9 @@ def loss_pattern(data: Excerpt, onset_s: float) -> Pattern | None:
     earlier = (transform(onset_s - _LOSS_S - 0.5 - k) for k in range(_DRAWS))
     ambient = np.array([one for one in earlier if one is not None]).reshape(-1, *values.shape)
     noise = np.nan_to_num(deviation(data.between(onset_s - _TREND_S, onset_s - 0.1).changes()))
-    return Pattern(LOSS_PER_S, values, np.moveaxis(ambient, 0, -1), noise)
+    return Pattern(
+        LOSS_PER_S, values, np.moveaxis(ambient, 0, -1), _widened(noise, values, _LOSS_ERROR)
+    )
 
 
 def fault_pattern(data: Excerpt, onset_s: float) -> Pattern | None:
@@ -66,4 +74,6 @@ def fault_pattern(data: Excerpt, onset_s: float) -> Pattern | None:
     values[:, LOG_V] = np.where(np.isnan(ratio), -dips[:, deepest], ratio.real - 1)
     values[:, ANGLE] = np.where(np.isnan(ratio), np.nan, ratio.imag)
     noise = np.nan_to_num(deviation(before.changes()))
-    return Pattern(_FAULT_PER_S, values, np.zeros((*values.shape, 0)), noise)
+    return Pattern(
+        _FAULT_PER_S, values, np.zeros((*values.shape, 0)), _widened(noise, values, _FAULT_ERROR)
+    )

@@ -16,7 +16,9 @@ from phasorguard.explain.metered_grid import NONE, Observed
 from phasorguard.simulate.small_signal import SmallSignal
 
 MODEL_ERROR, LOAD_EXPONENT_ERROR, CHANNEL_ERROR = 0.1, 0.5, 0.01
-_ROUNDS, _TEMPER, _ROBUST = 3, 3.0, 2.0
+_PLAIN_ERROR, _PLAIN_SAY, _ROUNDS = 0.2, 0.1, 3
+_TEMPER = 3.0
+"""Evidence is divided by this, as a case's errors are neither Gaussian nor independent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +42,6 @@ class Match:
     """The standard deviation of each candidate's first amplitude."""
     misfit: float
     """What the best leaves unexplained, relative to the errors allowed for. About 1 is usual."""
-    explained: float
-    """The share of the weighted pattern that the best explains."""
     response: np.ndarray
     """The grid's variables, as the best candidate and the measurements together give them."""
 
@@ -71,7 +71,7 @@ class Matcher:
         wander = self._error_gains[:, grid.states : grid.states + len(demand)] * demand
         wander = wander @ wander.conj().T
         ratio = self._ambient.diagonal().real / np.maximum(wander.diagonal().real, 1e-300)
-        self._ambient += wander * np.median(ratio) * demand.any()
+        self._ambient += 2 * wander * np.median(ratio) * demand.any()
         size = np.abs(seen.values)
         self._own_variance = (
             seen.noise**2
@@ -90,7 +90,7 @@ class Matcher:
         size, count = np.abs(seen.values), len(seen.values)
         # The errors depend on the grid's response, which a plain fit gives to begin with.
         covariance = self._ambient + np.diag(
-            self._own_variance + 0.04 * (size**2 + self._typical(size) ** 2)
+            self._own_variance + _PLAIN_ERROR**2 * (size**2 + self._typical(size) ** 2)
         )
         variance, own = np.zeros(self._errors.shape[1]), self._own_variance
         for turn in range(_ROUNDS + 1):
@@ -99,6 +99,10 @@ class Matcher:
                 lower, np.column_stack([seen.values, shapes]), lower=True, check_finite=False
             )
             score, amplitudes, left, spread = _fits(white[:, 0], white[:, 1:], candidates)
+            if not turn:
+                # The source must explain the pattern at large, and not only some oddity in it.
+                plain = _PLAIN_SAY * np.maximum(score - score.max(), -count)
+            score += plain
             best = int(score.argmax())
             columns = slice(2 * best, 2 * best + 2)
             rest = white[:, 0] - white[:, 1:][:, columns] @ amplitudes[best]
@@ -112,19 +116,13 @@ class Matcher:
             if turn:
                 # A few equations and channels are far off in any real case. Those count for less.
                 scale = max(left[best] / count, 1)
-                variance = np.maximum(variance, _ROBUST * np.abs(errors) ** 2 / scale)
-                own = np.maximum(self._own_variance, _ROBUST * np.abs(own * weights) ** 2 / scale)
+                variance = np.maximum(variance, np.abs(errors) ** 2 / scale)
+                own = np.maximum(self._own_variance, np.abs(own * weights) ** 2 / scale)
             scaled = self._error_gains * np.sqrt(variance)
             covariance = scaled @ scaled.conj().T + self._ambient + np.diag(own)
         odds = np.exp((score - score[best]) / _TEMPER)
-        return Match(
-            odds / odds.sum(),
-            amplitudes,
-            spread,
-            float(np.sqrt(left[best] / max(count - 2, 1))),
-            float(1 - left[best] / np.vdot(white[:, 0], white[:, 0]).real),
-            response,
-        )
+        misfit = float(np.sqrt(left[best] / max(count - 2, 1)))
+        return Match(odds / odds.sum(), amplitudes, spread, misfit, response)
 
     def _error_variance(self, response: np.ndarray) -> np.ndarray:
         """Of each state's equation, each bus's P and Q, and each branch's P and Q."""

@@ -29,7 +29,6 @@ class Suspects:
     def __init__(self, grid: SmallSignal) -> None:
         self.grid = grid
         self.members: list[Suspect] = []
-        self._injections = sparse.csc_array(grid.injections)
         self._entries: list[tuple[np.ndarray, np.ndarray]] = []
         self._largest: list[float] = []
         self._prior: list[float] = []
@@ -49,7 +48,12 @@ class Suspects:
 
     def add_power(self, suspect: Suspect, bus: int, largest: float, prior: float = 1.0) -> None:
         """Any active and reactive power, put into the bus at this position."""
-        self.add(suspect, [_column(self._injections, 2 * bus + k) for k in (0, 1)], largest, prior)
+        self.add(suspect, [self.power(bus, 1), self.power(bus, 1j)], largest, prior)
+
+    def power(self, bus: int, mix: complex) -> tuple[np.ndarray, np.ndarray]:
+        """The column that puts this P + jQ into the bus at this position."""
+        grid, current = self.grid, np.conj(mix / self.grid.voltage[bus])
+        return grid.states + 2 * bus + np.arange(2), np.array([current.real, current.imag])
 
     def candidates(self) -> Candidates:
         rows, values = (np.concatenate(part) for part in zip(*self._entries, strict=True))
@@ -94,34 +98,60 @@ def oscillation_suspects(grid: SmallSignal) -> Suspects:
         unit = case.generators[k]
         suspect = Suspect(f"inverter {unit.id} at bus {unit.bus}", "inverter", unit.bus, k)
         found.add_power(suspect, case.generator_bus[k], grid.rating[k])
-    _add_loads(found, with_active_alone=True)
+    for suspect, bus in _loads(grid):
+        load = grid.load[bus]
+        found.add_power(suspect, bus, abs(load), 0.5)
+        # A load usually swings in its active power alone, or at its own power factor.
+        for mix in (1, load / abs(load)):
+            found.add(suspect, [found.power(bus, mix)], abs(load), 0.25)
+    for ends in _links(grid):
+        numbers = case.bus_numbers[ends].tolist()
+        # A line-commutated converter draws reactive power in step with the power that it passes.
+        for reactive in (0, 0.5j):
+            columns = [found.power(ends[0], 1 + reactive), found.power(ends[1], 1 - reactive)]
+            for here, there in (numbers, numbers[::-1]):
+                name = f"dc terminal at bus {here}, linked to bus {there}"
+                found.add(Suspect(name, "dc terminal", here), columns, abs(grid.load[ends[0]]))
     return found
 
 
-def _add_loads(found: Suspects, with_active_alone: bool = False) -> None:
-    grid, case = found.grid, found.grid.case
+def _loads(grid: SmallSignal) -> list[tuple[Suspect, int]]:
+    """Each with its bus's position."""
+    case = grid.case
     kinds = {load.bus: "load" for load in case.loads}
     kinds |= {load.bus: "generator" for load in case.loads if load.netted}
     kinds |= {load.bus: "dc terminal" for load in case.loads if load.held}
-    for (number, kind), bus in zip(kinds.items(), case.index(list(kinds)).tolist(), strict=True):
-        suspect, load = Suspect(f"{kind} at bus {number}", kind, number), grid.load[bus]
-        found.add_power(suspect, bus, abs(load), 0.5)
-        if with_active_alone and load:
-            (rows, active), (_, reactive) = (
-                _column(found._injections, 2 * bus + k) for k in (0, 1)
-            )
-            # A load usually swings in its active power alone, or at its own power factor.
-            for mix in (1, load / abs(load)):
-                found.add(
-                    suspect, [(rows, mix.real * active + mix.imag * reactive)], abs(load), 0.25
-                )
+    return [
+        (Suspect(f"{kind} at bus {number}", kind, number), bus)
+        for (number, kind), bus in zip(kinds.items(), case.index(list(kinds)).tolist(), strict=True)
+        if grid.load[bus]
+    ]
+
+
+def _links(grid: SmallSignal) -> list[list[int]]:
+    """The rectifier's and inverter's bus positions of each likely DC link.
+
+    A case holds a link as two loads, of which the negative one is smaller by the losses. They are
+    marked as held, or else were written by hand, and then have no reactive part.
+    """
+    loads = [
+        (bus, grid.load[bus].real)
+        for suspect, bus in _loads(grid)
+        if suspect.kind == "dc terminal" or (suspect.kind == "load" and not grid.load[bus].imag)
+    ]
+    links = []
+    for inverter, made in [(bus, -drawn) for bus, drawn in loads if drawn < 0]:
+        matching = sorted((drawn, bus) for bus, drawn in loads if made <= drawn < 1.3 * made)
+        links += [[rectifier, inverter] for _, rectifier in matching[:2]]
+    return links
 
 
 def loss_suspects(grid: SmallSignal, of_generation: bool) -> Suspects:
-    """Every generator that makes power, or every load. A link can be either."""
+    """Every generator that makes power, or every load."""
     found, case = Suspects(grid), grid.case
     if not of_generation:
-        _add_loads(found)
+        for suspect, bus in _loads(grid):
+            found.add_power(suspect, bus, 3 * abs(grid.load[bus]))
         return found
     for k, unit in enumerate(case.generators):
         if grid.generation[k].real > 0:
