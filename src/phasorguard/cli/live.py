@@ -9,23 +9,28 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import phasorguard as pg
+from phasorguard.cli.cases import Approximate, Dyr, Typical
 from phasorguard.cli.console import Seed, printable, say
 from phasorguard.cli.recordings import (
     ChannelMap,
     Encoding,
     EventModelName,
     Files,
+    GridCase,
+    Inertia,
     Least,
     LimitsFile,
     Nominal,
     Rate,
+    Response,
     Timezone,
+    optional_case,
 )
 
 Host = Annotated[
     str, Option(help="The address to listen on. Nothing is authenticated or encrypted.")
 ]
-_SIDE_ALARMS = ("data_quality", "tampering")
+_SIDE_ALARMS = ("data_quality", "tampering", "low_damping")
 
 
 def stop_on_signals() -> Event:
@@ -65,12 +70,21 @@ def monitor(
     ] = False,
     all_alarms: Annotated[
         bool,
-        Option("--all-alarms", help="Updates, tampering and data quality on standard output too."),
+        Option(
+            "--all-alarms",
+            help="Updates and the other alarms on standard output too.",
+        ),
     ] = False,
     once: Annotated[bool, Option("--once", help="End with the stream.")] = False,
     model: EventModelName = "events",
     limits: LimitsFile = None,
     least: Least = "minor",
+    case: GridCase = None,
+    dyr: Dyr = None,
+    typical: Typical = False,
+    approximate: Approximate = False,
+    inertia: Inertia = None,
+    frequency_response: Response = None,
     stability_model: Annotated[
         str | None, Option(metavar="MODEL", help="This grid's own, in place of any-grid.")
     ] = None,
@@ -105,6 +119,9 @@ def monitor(
         stability_model=stability_model,
         limits=limits,
         least=least,
+        case=optional_case(case, dyr, typical, approximate),
+        inertia_mws=inertia,
+        response_mw_per_100_mhz=frequency_response,
         log=log,
         page=(host, port) if page else None,
         channel_map=channel_map,

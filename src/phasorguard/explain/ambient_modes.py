@@ -135,7 +135,7 @@ def _identified(
     blocks = [one.T @ one for one in np.array_split(rows, _BLOCKS)]
     whole, size = np.sum(blocks, axis=0), lags * width
     correlations, *space = _canonical(whole, size)
-    chance = 2 * np.sqrt(size / len(rows))
+    chance = 2.5 * np.sqrt(size / len(rows))
     order = int(
         np.clip((correlations > min(chance, 0.8)).sum() + 2, 4, min(_MOST_ORDER, size - width - 4))
     )

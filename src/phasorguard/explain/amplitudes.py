@@ -49,7 +49,7 @@ def line_pattern(data: Excerpt, about_hz: float, search: bool = True) -> Pattern
     time_s, window = np.arange(frames) / data.rate_hz, np.hanning(frames + 2)[1:-1]
     covered = known @ window
     scale = np.where(covered > _LEAST_COVERED * window.sum(), 2 / np.maximum(covered, 1), np.nan)
-    filled, bin_hz = np.nan_to_num(changes), data.rate_hz / frames
+    filled, bin_hz = np.nan_to_num(changes).astype(np.float32), data.rate_hz / frames
 
     def at(hertz: np.ndarray) -> np.ndarray:
         waves = window[:, None] * np.exp(-2j * np.pi * time_s[:, None] * hertz)

@@ -13,7 +13,7 @@ from phasorguard.explain.amplitudes import line_pattern
 from phasorguard.explain.energy_flow import comparable, energy_flows, energy_sources, line_flows
 from phasorguard.explain.event_patterns import fault_pattern, loss_pattern
 from phasorguard.explain.excerpt import Excerpt
-from phasorguard.explain.forcing import origin_of
+from phasorguard.explain.forcing import FEWEST_CYCLES, origin_of
 from phasorguard.explain.frequency_response import (
     frequency_response,
     loss_from_inertia,
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from phasorguard.grid.case import Case
     from phasorguard.simulate.small_signal import SmallSignal
 
-_SLOWEST_HZ, _FEWEST_CYCLES = 2, 3
+_SLOWEST_HZ, _MEASURABLE_CYCLES = 2, 3
 _LOSSES = ("generation_loss", "load_loss")
 _NO_RINGING = ("drift", "interruption", "excursion", "island")
 _FREQUENCY_SIZES = {"deviation_mhz", "before_hz", "extreme_hz", "extreme_s"}
@@ -118,14 +118,17 @@ class Explainer:
         start_s = max(finding.start_s, data.start_s)
         # The first seconds hold the grid's own modes too, which the start has set ringing.
         steady = data.between(start_s + min(5, (end_s - start_s) / 6), end_s)
-        if steady.frames < max(_FEWEST_CYCLES * data.rate_hz / hertz, 8):
+        if steady.frames < max(_MEASURABLE_CYCLES * data.rate_hz / hertz, 8):
             return None
         fields["subtype"] = origin_of(data, hertz, start_s, end_s)
+        steady = _unswitched(steady, hertz)
         pattern, problem = line_pattern(steady, hertz), None
         flows = comparable(line_flows(pattern), data.power_units)
         fields["energy_flows"] = energy_flows(data.pmus, flows)
         if self._locator:
-            fields["sources"], problem, _ = self._locator.oscillation(steady, pattern)
+            fields["sources"], problem, _ = self._locator.oscillation(
+                steady, pattern, fields["subtype"] == "forced"
+            )
         if not fields.get("sources"):
             fields["sources"] = energy_sources(steady, flows)
         if np.isnan(flows).all() and not fields["sources"]:
@@ -167,6 +170,15 @@ class Explainer:
                 )
                 return problem
         return problem or "the data around the onset is too short or too slow to size the loss"
+
+
+def _unswitched(data: Excerpt, hertz: float) -> Excerpt:
+    """The longest stretch in which the network stays as it is, if that is long enough."""
+    edges_s = np.array([data.start_s, *jump_times(data)[0], data.end_s])
+    k = np.diff(edges_s).argmax()
+    start_s, end_s = edges_s[k] + bool(k), edges_s[k + 1] - 0.1
+    long_enough = end_s - start_s > max(FEWEST_CYCLES / hertz, (data.end_s - data.start_s) / 3)
+    return data.between(start_s, end_s) if len(edges_s) > 2 and long_enough else data
 
 
 def _before(data: Excerpt, finding: Finding) -> Excerpt:

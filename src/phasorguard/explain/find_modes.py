@@ -11,7 +11,7 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.explanation import Mode, as_json, rounded
 from phasorguard.core.recording import Recording
 from phasorguard.core.traces import mean
-from phasorguard.explain.ambient_modes import SHORTEST_S, STEP_S, WINDOW_S, ambient_modes
+from phasorguard.explain.ambient_modes import SHORTEST_S, STEP_S, WINDOW_S, Ambient, ambient_modes
 from phasorguard.explain.excerpt import Excerpt
 from phasorguard.explain.forcing import origin_of
 from phasorguard.explain.jumps import jump_times
@@ -98,21 +98,25 @@ def modes(source: "Recording | Case", method: str | None = None) -> Modes:
     windows, forced = [], []
     for data in _unbroken(source):
         onsets_s = [] if method == "ambient" else _onsets(data)
-        busy = []
         for onset_s in onsets_s:
             around = data.between(onset_s - BEFORE_S, onset_s + 3 * LONGEST_S)
             found = ringdown_modes(around, onset_s)
             driven = [one for one in found if _is_driven(one, around, onset_s)]
             forced += [one.frequency_hz for one in driven]
             rung += [one for one in found if one not in driven]
-            busy.append(onset_s)
         if method != "ringdown":
-            windows += _ambient_windows(data, busy)
+            windows += _ambient_windows(data, onsets_s)
     track = [one for window in windows for one in window.modes]
     latest = next((window.modes for window in reversed(windows) if window.modes), ())
     forced = sorted([*forced, *(hertz for window in windows for hertz in window.forced_hz)])
     lines = [hertz for k, hertz in enumerate(forced) if not k or hertz > 1.02 * forced[k - 1]]
     notes = [f"A forced line at {hertz:.3f} Hz was left out." for hertz in lines]
+    notes += [
+        f"The swing at {one.frequency_hz:.3f} Hz does not die away: it is an undamped mode, or a "
+        "forced line that began with the switching."
+        for one in rung
+        if one.damping_percent < 0.5 and (one.share or 0) > 0.5
+    ]
     if not (rung or latest):
         notes.append(
             "No mode stands out. That needs a ringdown, or minutes of ambient data: "
@@ -145,7 +149,9 @@ def _onsets(data: Excerpt) -> list[float]:
     for k in np.flatnonzero(energy > 0.002 * energy.max()):
         before, at_s = energy[max(k - 12, 0) : max(k - 1, 1)], data.start_s + k * step_s
         fresh = not onsets_s or at_s > onsets_s[-1] + _APART_S
-        if k and fresh and energy[k] > _BURST * before.mean():
+        # An ambient mode swells out of its own lulls, so the last minutes are compared too.
+        leaps = k and fresh and energy[k] > _BURST * before.mean()
+        if leaps and energy[k] > 2 * _BURST * np.median(energy[max(k - 240, 0) : k]):
             onsets_s.append(at_s)
     if not onsets_s and data.end_s - data.start_s < SHORTEST_S:
         onsets_s.append(data.start_s)
@@ -153,16 +159,14 @@ def _onsets(data: Excerpt) -> list[float]:
 
 
 def _is_driven(mode: Mode, data: Excerpt, onset_s: float) -> bool:
-    """An undamped swing that a switching began may be the grid's own, unless it lasts unchanged
-    while the rest dies away."""
+    """An undamped swing that a switching began may be the grid's own. Any other is driven."""
     if abs(mode.damping_percent) > 1:
         return False
     kicked = jump_times(data.between(onset_s - 1, onset_s + 2))[0].size
-    steady = origin_of(data, mode.frequency_hz, onset_s, data.end_s) == "forced"
-    return steady and (not kicked or (mode.share or 0) > 0.8)
+    return not kicked and origin_of(data, mode.frequency_hz, onset_s, data.end_s) == "forced"
 
 
-def _ambient_windows(data: Excerpt, onsets_s: list[float]) -> list[Any]:
+def _ambient_windows(data: Excerpt, onsets_s: list[float]) -> list[Ambient]:
     """Windows of up to ten minutes, a minute apart, between the disturbances."""
     block, found = block_frames(data.rate_hz), []
     rate_hz = data.rate_hz / block

@@ -5,6 +5,7 @@ import numpy as np
 from phasorguard.core.traces import moving_mean
 from phasorguard.explain.amplitudes import Pattern, channel_weights, line_pattern, without_leaps
 from phasorguard.explain.excerpt import Excerpt
+from phasorguard.explain.jumps import is_switched
 
 FEWEST_CYCLES = 10
 _HARMONIC_SHARES = {2: 0.25, 3: 0.04}
@@ -44,6 +45,11 @@ def origin_of(data: Excerpt, hertz: float, start_s: float, end_s: float) -> str:
     variation, wander_rad = _unsteadiness(inside[int(0.25 * len(inside)) : int(0.9 * len(inside))])
     # A source may change its strength. A mode that noise stirs does not rise out of quiet.
     steady = variation < (_WANDERING if from_quiet else _STEADY) and wander_rad < _STEADY_RAD
+    risen_s = data.start_s + (len(earlier) + (rise > 0.5 * level).argmax()) / data.rate_hz
+    kicked = not builds_up and is_switched(data, risen_s - 2 - 2 / hertz, risen_s + 2 + 2 / hertz)
+    # An undamped mode that a fault sets ringing looks just like a line that begins with the fault.
+    if kicked and variation < _STEADY:
+        return "unknown"
     if steady and during.frames > 10 * data.rate_hz:
         return "forced"
     variation, wander_rad = _unsteadiness(inside)
@@ -75,11 +81,12 @@ def _grows_by_itself(size: np.ndarray, cycle: float) -> bool:
     top = int((size > 0.9 * size.max()).argmax())
     rising = size[: top + 1]
     # A record may hold only the latter part of the growth.
-    low = max(0.2 * rising[-1], 1.05 * rising[rising > 0].min())
+    low = max(0.1 * rising[-1], 1.05 * rising[rising > 0].min())
     if low > 0.6 * rising[-1]:
         return False
-    levels = np.linspace(low, rising[-1], 3)
-    first, middle = (np.flatnonzero(rising < level)[-1] for level in levels[:2])
+    # Limits bend the last part of the growth, so the first is judged.
+    levels = np.linspace(low, min(5 * low, rising[-1]), 3)
+    first, middle, top = (np.flatnonzero(rising < level)[-1] for level in levels)
     exponential = np.log(levels[1] / levels[0]) / np.log(levels[2] / levels[1])
     slower_first = (middle - first) > (1 + exponential) / 2 * (top - middle)
     return bool(slower_first and top - first > 6 * cycle)

@@ -21,7 +21,7 @@ from phasorguard.explain.suspects import (
 from phasorguard.simulate.small_signal import SmallSignal
 
 FEWEST_BUSES, FEWEST_CHANNELS, WORST_MISFIT = 2, 4, 3.0
-_LOSS_ERROR = 0.1
+_LOSS_ERROR, _UNDAMPED, _SAME_MODE = 0.1, 0.003, 0.06
 
 
 class Located(NamedTuple):
@@ -58,7 +58,14 @@ class Locator:
     def _faults(self) -> Suspects:
         return fault_suspects(self.grid)
 
-    def oscillation(self, data: Excerpt, pattern: Pattern) -> Located:
+    def oscillation(self, data: Excerpt, pattern: Pattern, forced: bool) -> Located:
+        if not (forced or self._problem):
+            pole = self.grid.nearest_pole(pattern.s)
+            if -pole.real < _UNDAMPED * abs(pole) and abs(pole / pattern.s - 1) < _SAME_MODE:
+                return Located(
+                    problem=f"{self.grid.case.name} has an undamped mode at "
+                    f"{pole.imag / (2 * np.pi):.2f} Hz, which needs no source"
+                )
         return self._located(data, pattern, self._oscillators)[0]
 
     def fault(self, before: Excerpt, pattern: Pattern) -> Located:
@@ -96,7 +103,11 @@ class Locator:
         seen = self.metered.observed(data, pattern)
         if seen.buses < FEWEST_BUSES or len(seen.values) < FEWEST_CHANNELS:
             return Located(problem=f"too few PMUs are at buses of {name} to name a source"), None
-        match = Matcher(self.grid, seen).match(suspects.candidates())
-        if match.misfit > WORST_MISFIT:
+        try:
+            match = Matcher(self.grid, seen).match(suspects.candidates())
+        except np.linalg.LinAlgError:
+            # Channels of wildly unlike sizes leave no covariance to weigh them by.
+            match = None
+        if not (match and match.misfit <= WORST_MISFIT):
             return Located(problem=f"no one source in {name} fits the measurements"), None
         return Located(suspects.ranked(match.probability)), match

@@ -16,7 +16,7 @@ from phasorguard.explain.metered_grid import NONE, Observed
 from phasorguard.simulate.small_signal import SmallSignal
 
 MODEL_ERROR, LOAD_EXPONENT_ERROR, CHANNEL_ERROR = 0.1, 0.5, 0.01
-_PLAIN_ERROR, _PLAIN_SAY, _ROUNDS = 0.2, 0.1, 3
+_PLAIN_ERROR, _PLAIN_SAY, _ROUNDS = 0.2, 10.0, 3
 _TEMPER = 3.0
 """Evidence is divided by this, as a case's errors are neither Gaussian nor independent."""
 
@@ -101,7 +101,8 @@ class Matcher:
             score, amplitudes, left, spread = _fits(white[:, 0], white[:, 1:], candidates)
             if not turn:
                 # The source must explain the pattern at large, and not only some oddity in it.
-                plain = _PLAIN_SAY * np.maximum(score - score.max(), -count)
+                explained = np.vdot(white[:, 0], white[:, 0]).real - left
+                plain = _PLAIN_SAY * np.log(np.clip(1.5 * explained / explained.max(), 0.05, 1))
             score += plain
             best = int(score.argmax())
             columns = slice(2 * best, 2 * best + 2)
@@ -120,7 +121,7 @@ class Matcher:
                 own = np.maximum(self._own_variance, np.abs(own * weights) ** 2 / scale)
             scaled = self._error_gains * np.sqrt(variance)
             covariance = scaled @ scaled.conj().T + self._ambient + np.diag(own)
-        odds = np.exp((score - score[best]) / _TEMPER)
+        odds = np.exp(score - score[best])
         misfit = float(np.sqrt(left[best] / max(count - 2, 1)))
         return Match(odds / odds.sum(), amplitudes, spread, misfit, response)
 
@@ -163,10 +164,8 @@ def _fits(
     # With few channels a small rest may be luck, so the usual size has a say too.
     usual = left + 1
     # A free amplitude pays for the range that it could have covered.
-    price = (lengths > 0).sum(axis=1) * np.log1p(total * count / usual.min())
+    price = (lengths > 0).sum(axis=1) * np.log1p(total * count / usual.min() / _TEMPER)
     parts = 1 if np.iscomplexobj(values) else 0.5
     excess = np.minimum((np.linalg.norm(amplitudes, axis=1) / candidates.largest) ** 2, 50)
-    score = -parts * ((count + 2) * np.log(usual) + price) + _TEMPER * (
-        candidates.log_prior - excess
-    )
+    score = candidates.log_prior - excess - parts * ((count + 2) * np.log(usual) / _TEMPER + price)
     return score, amplitudes, left, np.sqrt(inverse[:, 0, 0].real * np.maximum(left / count, 1))

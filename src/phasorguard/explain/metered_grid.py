@@ -106,8 +106,8 @@ class MeteredGrid:
         known = (self.terminal != NONE) & np.isfinite(measured)
         terminal = self.terminal[known]
         apart = np.abs(measured[known] - expected[terminal])
-        # A stiff line takes more of a change of dispatch, and so does a loaded one.
-        usual = np.sqrt(np.mean(apart**2)) if known.any() else 0
+        # The measured lines show how far the dispatch is from the case's.
+        usual = np.sqrt(np.mean(apart**2)) if known.any() else 0.2 * np.abs(expected).mean()
         error = np.hypot(usual, 0.1 * np.abs(expected[0::2]))
         error[terminal // 2] = apart
         return error

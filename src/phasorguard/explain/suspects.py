@@ -97,7 +97,10 @@ def oscillation_suspects(grid: SmallSignal) -> Suspects:
     for k in np.setdiff1d(np.arange(len(case.generators)), grid.system.machines).tolist():
         unit = case.generators[k]
         suspect = Suspect(f"inverter {unit.id} at bus {unit.bus}", "inverter", unit.bus, k)
-        found.add_power(suspect, case.generator_bus[k], grid.rating[k])
+        found.add_power(suspect, case.generator_bus[k], grid.rating[k], 0.1)
+        # Its active and reactive controls are separate loops.
+        for mix in (1, 1j):
+            found.add(suspect, [found.power(case.generator_bus[k], mix)], grid.rating[k], 0.3)
     for suspect, bus in _loads(grid):
         load = grid.load[bus]
         found.add_power(suspect, bus, abs(load), 0.5)

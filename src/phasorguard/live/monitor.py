@@ -17,6 +17,8 @@ from phasorguard.core.seeds import choose_seed
 from phasorguard.detect.analyze import event_model
 from phasorguard.detect.limits import Limits
 from phasorguard.events.model import EventModel
+from phasorguard.explain.explainer import GridFacts
+from phasorguard.grid.case import Case
 from phasorguard.io.c37118.decoder import Block
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.live.address import Address
@@ -38,6 +40,9 @@ def monitor(
     stability_model: AnyStabilityModel | PathLike | None = None,
     limits: Limits | PathLike | None = None,
     least: str = "minor",
+    case: Case | None = None,
+    inertia_mws: float | None = None,
+    response_mw_per_100_mhz: float | None = None,
     log: PathLike = "phasorguard-log",
     page: tuple[str, int | None] | None = ("127.0.0.1", None),
     channel_map: PathLike | None = None,
@@ -74,6 +79,7 @@ def monitor(
         Limits.of(limits),
         severity_rank(least),
         decisions_per_s,
+        facts=GridFacts(case, inertia_mws, response_mw_per_100_mhz),
     )
     counts = Counter[str]()
     blocks: Queue[tuple[int, Block, float]] = Queue(_QUEUED_BLOCKS)

@@ -50,6 +50,15 @@ class SmallSignal:
         moves = sparse.diags_array(s * (np.arange(self.size) < self.states))
         return splu(sparse.csc_array(moves - self.jacobian))
 
+    def nearest_pole(self, s: complex) -> complex:
+        """By inverse iteration, which is exact only if that pole is much the nearest."""
+        factors, moves = self.factors(s), np.arange(self.size) < self.states
+        shape = np.cos(np.arange(self.size)) * moves + 0j
+        for _ in range(12):
+            earlier = shape / np.linalg.norm(shape)
+            shape = factors.solve(earlier) * moves
+        return complex(s - 1 / np.vdot(earlier, shape))
+
     def torques(self) -> sparse.csc_array:
         """A column for each machine: one per unit of its rating on its shaft."""
         machines = np.arange(len(self.speed_rows))
