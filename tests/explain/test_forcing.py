@@ -34,9 +34,10 @@ def origin(power, end_s=120):
         (WAVE * ON * np.exp(0.04 * (SINCE_S - 100)), 120, "natural"),
         (WAVE / np.sqrt(1 + 1e4 * np.exp(-0.3 * SINCE_S)), 120, "natural"),
         (WAVE * ON * np.exp(-0.015 * SINCE_S), 120, "natural"),
+        (np.where(TIME_S < 60, WAVE * ON, np.sin(2.3 * np.pi * HERTZ * TIME_S)), 120, "forced"),
         (WAVE * ON * (TIME_S < 27), 27, "unknown"),
     ],
-    ids=["steady", "resonant", "square", "growing", "limit cycle", "fading", "brief"],
+    ids=["steady", "resonant", "square", "growing", "limit cycle", "fading", "hopping", "brief"],
 )
 def test_the_envelope_and_harmonics_tell_the_origin(power, end_s, expected):
     assert origin(power, end_s) == expected

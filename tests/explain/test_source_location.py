@@ -137,5 +137,5 @@ def test_contest_sources_without_a_model(reference, number, bus):
 def test_contest_sources_with_a_case(reference, file, bus, kind):
     folder = reference / "public_grids/wecc240_nrel"
     case = pg.load_case(folder / "case.raw", folder / "case.dyr")
-    first = oscillation(pg.read(reference / f"{file}.csv.gz"), case=case).sources[0]
-    assert (first.bus, first.kind) == (bus, kind)
+    found = oscillation(pg.read(reference / f"{file}.csv.gz"), case=case)
+    assert (found.subtype, found.sources[0].bus, found.sources[0].kind) == ("forced", bus, kind)

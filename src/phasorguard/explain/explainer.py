@@ -13,13 +13,13 @@ from phasorguard.explain.amplitudes import line_pattern
 from phasorguard.explain.energy_flow import comparable, energy_flows, energy_sources, line_flows
 from phasorguard.explain.event_patterns import fault_pattern, loss_pattern
 from phasorguard.explain.excerpt import Excerpt
-from phasorguard.explain.forcing import FEWEST_CYCLES, origin_of
+from phasorguard.explain.forcing import FEWEST_CYCLES, origin_of, steadiest
 from phasorguard.explain.frequency_response import (
     frequency_response,
     loss_from_inertia,
     loss_from_response,
 )
-from phasorguard.explain.jumps import jump_times
+from phasorguard.explain.jumps import is_switched, jump_times
 from phasorguard.explain.ringdown import BEFORE_S, LONGEST_S, ringdown_modes
 
 if TYPE_CHECKING:
@@ -109,7 +109,8 @@ class Explainer:
             found = ringdown_modes(data, finding.start_s)
             fields["modes"] = tuple(one for one in found if one.damping_percent > 0.5)
         elif fields.get("subtype") == "natural":
-            fields["modes"] = ringdown_modes(data, finding.start_s)
+            hertz, found = finding.size["frequency_hz"], ringdown_modes(data, finding.start_s)
+            fields["modes"] = tuple(one for one in found if abs(one.frequency_hz / hertz - 1) < 0.1)
         fields = {name: rounded(value) for name, value in fields.items()}
         return Explanation(fields, (problem,) if problem else ())
 
@@ -121,14 +122,18 @@ class Explainer:
         if steady.frames < max(_MEASURABLE_CYCLES * data.rate_hz / hertz, 8):
             return None
         fields["subtype"] = origin_of(data, hertz, start_s, end_s)
-        steady = _unswitched(steady, hertz)
+        steady = steadiest(_unswitched(steady, hertz), hertz)
         pattern, problem = line_pattern(steady, hertz), None
         flows = comparable(line_flows(pattern), data.power_units)
         fields["energy_flows"] = energy_flows(data.pmus, flows)
         if self._locator:
-            fields["sources"], problem, _ = self._locator.oscillation(
-                steady, pattern, fields["subtype"] == "forced"
+            surely_forced = fields["subtype"] == "forced" and not is_switched(
+                data, start_s - 3, start_s + 8
             )
+            if not surely_forced and (problem := self._locator.undamped_mode(pattern.s)):
+                fields["subtype"] = "natural"
+            else:
+                fields["sources"], problem, _ = self._locator.oscillation(steady, pattern)
         if not fields.get("sources"):
             fields["sources"] = energy_sources(steady, flows)
         if np.isnan(flows).all() and not fields["sources"]:

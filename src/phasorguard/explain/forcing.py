@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phasorguard.core.traces import moving_mean
+from phasorguard.core.traces import median, moving_mean
 from phasorguard.explain.amplitudes import Pattern, channel_weights, line_pattern, without_leaps
 from phasorguard.explain.excerpt import Excerpt
 from phasorguard.explain.jumps import is_switched
@@ -28,7 +28,7 @@ def origin_of(data: Excerpt, hertz: float, start_s: float, end_s: float) -> str:
     inside = inside[np.isfinite(inside)]
     level = np.median(np.abs(inside))
     earlier = size[: max(first - round(2 * cycle), 0)]
-    from_quiet = bool(np.fmax.reduce(earlier, initial=np.nan) < _QUIET * level)
+    from_quiet = bool(median(earlier) < _QUIET * level / 2)
     rise = np.nan_to_num(size[len(earlier) :])
     # A switching sets a mode ringing at once. A driven one builds up, or lasts.
     builds_up = (rise > 0.85 * rise.max()).argmax() - (rise > 0.25 * rise.max()).argmax() > (
@@ -52,9 +52,35 @@ def origin_of(data: Excerpt, hertz: float, start_s: float, end_s: float) -> str:
         return "unknown"
     if steady and during.frames > 10 * data.rate_hz:
         return "forced"
+    if from_quiet:
+        # The source may have stopped, or moved to another frequency, before the finding's end.
+        own = inside[_coherent(inside)]
+        variation, wander_rad = _unsteadiness(own[len(own) // 4 : -len(own) // 8])
+        lasts = len(own) > 1.5 * FEWEST_CYCLES * cycle and not kicked
+        return "forced" if lasts and variation < _STEADY and wander_rad < _STEADY_RAD else "unknown"
     variation, wander_rad = _unsteadiness(inside)
     wanders = variation > _WANDERING and wander_rad > _WANDERING_RAD
     return "natural" if wanders and len(inside) > 3 * FEWEST_CYCLES * cycle else "unknown"
+
+
+def steadiest(data: Excerpt, hertz: float) -> Excerpt:
+    """The stretch in which the line keeps its phase, if that is long enough to measure it."""
+    own = _coherent(np.nan_to_num(_envelope(data, line_pattern(data, hertz))))
+    if (own.stop - own.start) * hertz < FEWEST_CYCLES * data.rate_hz:
+        return data
+    return data.between(*(data.start_s + frame / data.rate_hz for frame in (own.start, own.stop)))
+
+
+def _coherent(envelope: np.ndarray) -> slice:
+    """Where one sinusoid explains the most. Its frequency may be a little off the envelope's."""
+    count = len(envelope)
+    edges, time = np.linspace(0, count, 41).astype(int), np.arange(count) / count
+    turned = envelope * np.exp(2j * np.pi * np.outer(np.linspace(-1, 1, 9), time))
+    total = np.pad(np.cumsum(turned, axis=1), [(0, 0), (1, 0)])[:, edges]
+    length = edges - edges[:, None]
+    gain = (np.abs(total[:, None] - total[..., None]) ** 2).max(axis=0) / np.maximum(length, 1)
+    first, stop = np.unravel_index((gain * (length > count // 5)).argmax(), gain.shape)
+    return slice(edges[first], edges[stop])
 
 
 def _averaged_frames(hertz: float, rate_hz: float) -> int:
@@ -86,7 +112,8 @@ def _grows_by_itself(size: np.ndarray, cycle: float) -> bool:
         return False
     # Limits bend the last part of the growth, so the first is judged.
     levels = np.linspace(low, min(5 * low, rising[-1]), 3)
-    first, middle, top = (np.flatnonzero(rising < level)[-1] for level in levels)
+    top = int((rising >= levels[2]).argmax())
+    first, middle = (np.flatnonzero(rising[:top] < level).max(initial=0) for level in levels[:2])
     exponential = np.log(levels[1] / levels[0]) / np.log(levels[2] / levels[1])
     slower_first = (middle - first) > (1 + exponential) / 2 * (top - middle)
     return bool(slower_first and top - first > 6 * cycle)

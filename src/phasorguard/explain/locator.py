@@ -58,14 +58,17 @@ class Locator:
     def _faults(self) -> Suspects:
         return fault_suspects(self.grid)
 
-    def oscillation(self, data: Excerpt, pattern: Pattern, forced: bool) -> Located:
-        if not (forced or self._problem):
-            pole = self.grid.nearest_pole(pattern.s)
-            if -pole.real < _UNDAMPED * abs(pole) and abs(pole / pattern.s - 1) < _SAME_MODE:
-                return Located(
-                    problem=f"{self.grid.case.name} has an undamped mode at "
-                    f"{pole.imag / (2 * np.pi):.2f} Hz, which needs no source"
-                )
+    def undamped_mode(self, s: complex) -> str | None:
+        """A remark, if the case would ring at about this frequency with nothing driving it."""
+        pole = self.grid.nearest_pole(s)
+        if self._problem or -pole.real > _UNDAMPED * abs(pole) or abs(pole / s - 1) > _SAME_MODE:
+            return None
+        hertz = pole.imag / (2 * np.pi)
+        return (
+            f"{self.grid.case.name} has an undamped mode at {hertz:.2f} Hz, which needs no source"
+        )
+
+    def oscillation(self, data: Excerpt, pattern: Pattern) -> Located:
         return self._located(data, pattern, self._oscillators)[0]
 
     def fault(self, before: Excerpt, pattern: Pattern) -> Located:
