@@ -62,7 +62,7 @@ def fault_trial(case: Case, rng: np.random.Generator) -> dict[str, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of reference grids")
-    parser.add_argument("--grids", default="wecc179,nordic44,gp_ieee39")
+    parser.add_argument("--grids", default="wecc179,nordic44,synthetic-90-7")
     parser.add_argument("--each", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options, total = parser.parse_args(), Counter()

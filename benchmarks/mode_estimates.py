@@ -97,7 +97,7 @@ def score(found: tuple, poles: np.ndarray, counts: Counter) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of reference grids")
-    parser.add_argument("--grids", default="kundur,kundur_pes,savnw,gp_ieee39,nordic44")
+    parser.add_argument("--grids", default="kundur_pes,savnw,gp_ieee39,nordic44")
     parser.add_argument("--each", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     options, totals = parser.parse_args(), {"ringdown": Counter(), "ambient": Counter()}

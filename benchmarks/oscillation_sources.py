@@ -182,7 +182,7 @@ def trials(case: Case, count: int, rng: np.random.Generator) -> Counter:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of reference grids")
-    parser.add_argument("--grids", default="wecc179,nordic44,activsg500,gp_ieee39,savnw")
+    parser.add_argument("--grids", default="wecc179,nordic44,activsg500,savnw,synthetic-90-7")
     parser.add_argument("--each", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options, total = parser.parse_args(), Counter()
@@ -190,7 +190,12 @@ def main() -> None:
         began = time.process_time()
         counts = trials(load(name, options.data), options.each, np.random.default_rng(options.seed))
         total.update(counts)
-        print(name, {k: int(n) for k, n in counts.items()}, f"{time.process_time() - began:.0f} s")
+        print(
+            name,
+            {k: int(n) for k, n in counts.items()},
+            f"{time.process_time() - began:.0f} s",
+            flush=True,
+        )
     print("all", {k: int(n) for k, n in total.items()})
 
 
