@@ -63,7 +63,10 @@ def _overview(findings: Findings, rows: list[Row]) -> dict[str, Any]:
     leading = [pmu for row in rows[:_OVERVIEW_LINES] for pmu in row.finding.pmus[:1]]
     chart = chart_of(recording, traces, median(traces), 0, step_s, leading)
     chart = chart.thinned(_OVERVIEW_POINTS, _OVERVIEW_LINES)
-    caption = "Changes are from each PMU's median. Click a mark to open its finding."
+    caption = (
+        "Changes are from each PMU's median. A line breaks where its PMU read zero or had no "
+        "usable data. Click a mark to open its finding."
+    )
     marks = [
         {
             "number": number,
