@@ -21,6 +21,7 @@ from phasorguard.live import alarm_index, page
 from phasorguard.live.frame_handler import FrameHandler, MonitorSettings
 from phasorguard.live.headline import Health, headline
 from phasorguard.live.journal import Journal
+from phasorguard.live.monitor import _check_sources
 from phasorguard.live.view import View
 
 fetch = build_opener(ProxyHandler({})).open
@@ -67,7 +68,8 @@ def live(make_recording, open_tab, tmp_path_factory):
     lost[900:, 3] = True
     made = replace(made, unsynchronised=lost, pmus=(HOSTILE, *made.pmus[1:]))
     view = view_of(tmp_path_factory.mktemp("log"))
-    view.handler.late_pmus = {"Bus 5"}
+    late = SimpleNamespace(troubles=lambda _: {0: "is 1.2 s late"}, pmus_of=lambda _: {"Bus 5"})
+    _check_sources(view.handler, [], late, 0, False)
     for first in range(0, 1800, 150):
         view.handler.take([made.rows(slice(first, first + 150))])
     for number in range(300):
