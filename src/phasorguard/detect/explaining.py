@@ -53,7 +53,8 @@ class Explanations:
                 key, age_s = _key(finding), history.end_s - finding.start_s
                 final = finding in released or age_s > _OLD_SECONDS * history.clock.second_s
                 # An operator wants an oscillation's source while it still runs.
-                urgent = finding.kind == "oscillation" and key not in self._made
+                sustained = finding.kind == "oscillation" and finding.subtype != "ringdown"
+                urgent = sustained and key not in self._made
                 if finding.kind in KINDS and key not in self._final and (final or urgent):
                     self._made[key] = self._explain(finding)
                     self._final |= {key} if final else set()
