@@ -107,7 +107,9 @@ def main() -> None:
         for trial in range(options.each):
             score(pg.modes(ringdown(case, rng), "ringdown").modes, grid.poles, counts["ringdown"])
             data = grid.recording(rng, forced_hz=trial % 2 * rng.uniform(0.2, 1.8))
-            score(pg.modes(data, "ambient").modes, grid.poles, counts["ambient"])
+            # An unstable grid has no ambient state.
+            if not (grid.poles.real > 0.01).any():
+                score(pg.modes(data, "ambient").modes, grid.poles, counts["ambient"])
         for method, own in counts.items():
             totals[method].update(own)
             print(name, method, dict(own))

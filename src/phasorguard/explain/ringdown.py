@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.core.explanation import Mode
+from phasorguard.core.traces import mean
 from phasorguard.explain.excerpt import Excerpt
 from phasorguard.explain.jumps import jump_times
 from phasorguard.explain.swing_signals import (
@@ -26,7 +27,7 @@ LONGEST_S, BEFORE_S = 20, 15
 _RATE_HZ, _SIGNALS, _FEWEST_SAMPLES, _MOST_LAGS = 7.5, 8, 24, 50
 _SWITCHING_S, _SETTLING_S = 2.5, 0.3
 _BRIEF_S, _STARTS = 4, (0, 0.04, 0.08)
-_MOST_DAMPING, _LEAST_SHARE, _LEADING_SHARE, _STANDS_OUT = 30, 0.03, 0.5, 30
+_MOST_DAMPING, _LEAST_SHARE, _LEADING_SHARE, _STANDS_OUT = 25, 0.03, 0.5, 30
 _LEAST_REACH, _WIDEST = (0.0015, 0.15), (0.015, 1.3)
 """Half intervals in Hz and in points of damping. A leading mode may have thrice the widest."""
 
@@ -41,9 +42,22 @@ def ringdown_modes(data: Excerpt, onset_s: float) -> tuple[Mode, ...]:
     # A well damped local mode is over in a few seconds, and a long window would drown it.
     for length_s, rate_hz in ((LONGEST_S, _RATE_HZ), (_BRIEF_S, 2 * _RATE_HZ)):
         ringing = data.between(start_s, min(end_s, start_s + length_s))
+        ringing = ringing.between(start_s, start_s + _small_for_s(ringing))
         if modes := _modes_in(ringing, before, max(round(data.rate_hz / rate_hz), 1)):
             return modes
     return ()
+
+
+def _small_for_s(ringing: Excerpt) -> float:
+    """How long a growing swing stays under thrice its first size. Later, limits distort it."""
+    second = max(round(ringing.rate_hz), 1)
+    if ringing.frames <= 2 * _BRIEF_S * second:
+        return np.inf
+    turns = ringing.turns()
+    apart = np.nansum((turns - mean(turns.T)) ** 2, axis=0)
+    energy = apart[: len(apart) // second * second].reshape(-1, second).sum(axis=1)
+    grown = np.flatnonzero(energy > 9 * energy[:_BRIEF_S].max())
+    return max(grown[0], 2 * _BRIEF_S) * second / ringing.rate_hz if grown.size else np.inf
 
 
 def _modes_in(ringing: Excerpt, before: Excerpt, block: int) -> tuple[Mode, ...]:
@@ -81,6 +95,8 @@ def _modes_in(ringing: Excerpt, before: Excerpt, block: int) -> tuple[Mode, ...]
         density = max(_density(one, mixed[:, k], hertz[k] / rate_hz) for one in backgrounds)
         if estimates.shape[1] < len(found) - 1 or energy[k] < _STANDS_OUT * density:
             continue
+        if _is_product(poles[k], poles[energy > energy[k]]):
+            continue
         # The Cramér-Rao bound on a pole, in noise of this density.
         length_s = np.sqrt(np.cov(time_s[first:], aweights=envelopes[:, k], ddof=0))
         bound = np.sqrt(density / energy[k]) / length_s
@@ -95,6 +111,14 @@ def _modes_in(ringing: Excerpt, before: Excerpt, block: int) -> tuple[Mode, ...]
             span_s = ringing.start_s, ringing.end_s
             modes.append(estimated("ringdown", middle, reach, shape, share, span_s))
     return tuple(modes)
+
+
+def _is_product(pole: complex, stronger: np.ndarray) -> bool:
+    """Whether the grid's curvature would make this pole out of one stronger mode."""
+    products = np.array([2 * stronger, 3 * stronger, 2 * stronger + stronger.conj()])
+    # A growing swing also slows as it grows, which spreads its products.
+    reach = np.abs(stronger) * np.where(stronger.real > 0.005 * stronger.imag, 0.2, 0.04)
+    return bool((np.abs(products - pole) < reach).any())
 
 
 def _fits(signals: np.ndarray, rate_hz: float) -> list[np.ndarray]:

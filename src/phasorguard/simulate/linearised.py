@@ -23,7 +23,7 @@ def sparse_jacobian(system: System, points: Points) -> sparse.csc_array:
     workspace, states = system.workspace(EXACT, packed=True), system.state_count
     workspace.load(build_batch(system, points, [()], np.zeros(1))._replace(slips=False))
     at_rest = np.concatenate([points.state[0], points.voltage[0].view(float)])
-    units, unit_of_state = np.arange(len(system.units)), _unit_of_state(system)
+    units, unit_of_state = np.arange(len(system.units)), state_units(system)
     sources = (system.signal_row(units, "source_re")[:, None] + [0, 1]).ravel()
 
     def outputs(values: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def sparse_jacobian(system: System, points: Points) -> sparse.csc_array:
     )
 
 
-def _unit_of_state(system: System) -> np.ndarray:
+def state_units(system: System) -> np.ndarray:
     own = (np.repeat(group.generators, len(group.device.states.split())) for group in system.groups)
     return np.concatenate([np.repeat(system.machines, 2), *own])
 

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import SuperLU, splu
 from phasorguard.grid.case import Case
 from phasorguard.simulate.devices.device import Stage
 from phasorguard.simulate.engine.batch import Points
-from phasorguard.simulate.linearised import EXACT, NUDGE, _unit_of_state, sparse_jacobian
+from phasorguard.simulate.linearised import EXACT, NUDGE, sparse_jacobian, state_units
 from phasorguard.simulate.operating_point import single_start
 from phasorguard.simulate.scenario import LoadModel, Scenario
 from phasorguard.simulate.system import System
@@ -136,7 +136,7 @@ class SmallSignal:
             workspace.circuit.fixed[cells] += nudge
             rates.append(workspace.rates(points.state[:1])[0])
         slope = (rates[0] - rates[1]) / (2 * NUDGE)
-        unit = _unit_of_state(system)
+        unit = state_units(system)
         rows = np.flatnonzero((slope != 0) & np.isin(unit, self.excited))
         return sparse.csc_array(
             (slope[rows], (rows, np.searchsorted(self.excited, unit[rows]))),
