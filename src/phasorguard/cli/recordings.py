@@ -178,7 +178,7 @@ def calibrate(
         Option(metavar="FILE", help="Field recordings with no frequency event or oscillation."),
     ] = None,
     hours: Annotated[float, Option(help="Of simulated ambient data.")] = 120,
-    false_per_day: Annotated[float, Option(help="The false findings to allow.")] = 0.6,
+    false_per_day: Annotated[float, Option(help="The false findings to allow.")] = 0.8,
     seed: Seed = None,
     workers: Workers = None,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from phasorguard.core.recording import Recording
+from phasorguard.detect.confirmation import SLOW_FREQUENCY
 from phasorguard.simulate.events.chance import log_uniform, pick, sign
 from phasorguard.simulate.events.grids import random_grid
 from phasorguard.simulate.events.scenes import Scene, event_scenes, integrate, quiet_scene, record
@@ -18,8 +19,8 @@ _WARM_UP_S = 40
 
 class KnownEvent(NamedTuple):
     kind: str
+    """The name of the rule that should find it."""
     onset_s: float
-    frequency_hz: float = 0.0
 
 
 def ambient_recordings(grids: Literal["train", "test"], seed: int, number: int) -> list[Recording]:
@@ -72,4 +73,5 @@ def with_stiff_grid_events(
     felt = rng.random(len(found.pmus)) ** rng.uniform(0, 3)
     inside = (since_s >= 45) & (since_s < 45 + lasts_s)
     found["vm"][:] *= 1 - log_uniform(rng, 0.003, 0.03) * inside * felt / felt.max()
-    return found, [KnownEvent("frequency", start_s), KnownEvent("voltage", start_s + 45)]
+    trip = [KnownEvent(rule, start_s) for rule in ("frequency", SLOW_FREQUENCY)]
+    return found, [*trip, KnownEvent("voltage", start_s + 45)]

@@ -17,6 +17,10 @@ from phasorguard.detect.history import History
 from phasorguard.detect.window_verdicts import WindowClassifier
 from phasorguard.events.model import EventModel
 
+SLOW_FREQUENCY = "slow frequency"
+"""A large grid's trip is a smooth fall that the classifier hardly knows, so it has a second rule
+that rests on the statistics alone."""
+RULES = (*KINDS, SLOW_FREQUENCY)
 LOGIT_RANGE = (-3.0, 6.0)
 """The classifier counts for no more than this, so it cannot veto what stands far out."""
 _STATISTIC_RANGE = (0.02, 200.0)
@@ -39,7 +43,7 @@ def rules_of(model: EventModel) -> dict[str, Rule]:
     """A model that was never calibrated borrows the shipped model's rules."""
     card = model.card if "findings" in model.card else EventModel.of("events").card
     try:
-        return {kind: Rule(**card["findings"]["rules"][kind]) for kind in KINDS}
+        return {kind: Rule(**card["findings"]["rules"][kind]) for kind in RULES}
     except (KeyError, TypeError) as error:
         raise InputError(f"{model.file.name}: its thresholds are damaged; calibrate it") from error
 
@@ -71,7 +75,9 @@ class Judge:
         return float(0.5 + 0.5 * np.tanh((score - rule.threshold) / 2)) if score >= needed else None
 
     def logit(self, kind: str, history: History, onset_s: float, after_s: Sequence[float]) -> float:
-        """0, which is no opinion, where no window has enough data."""
+        """0, which is no opinion, where no window is asked for or has enough data."""
+        if not after_s:
+            return 0.0
         logits = self.classifier.steady(history, stops_after(history, onset_s, after_s)).of(kind)
         return float(np.clip(logits.mean(), *LOGIT_RANGE)) if logits.size else 0.0
 

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from phasorguard.core.finding import Finding
 from phasorguard.core.traces import median
-from phasorguard.detect.confirmation import Judge
+from phasorguard.detect.confirmation import SLOW_FREQUENCY, Judge
 from phasorguard.detect.frequency_size import (
     ROUGHNESS_TIMES,
     SETTLED_S,
@@ -20,6 +20,7 @@ from phasorguard.detect.frequency_slopes import (
     only_swings,
     proposed_signs,
     slope_statistics,
+    slow_statistics,
 )
 from phasorguard.detect.history import History
 from phasorguard.detect.limits import TOLERANCE, Limits
@@ -233,4 +234,8 @@ class FrequencyEvents:
         if system.overshoot(sign, reached_hz) < size / 2:
             return []
         confidence = self.judge.confirm("frequency", history, statistics, excursion.start_s, (4, 8))
+        slow = slow_statistics(statistics, excursion.start_s)
+        confidence = confidence or self.judge.confirm(
+            SLOW_FREQUENCY, history, slow, excursion.start_s, ()
+        )
         return system.begin(_Event(excursion, confidence, False, second)) if confidence else []

@@ -78,5 +78,15 @@ def slope_statistics(excursion: Excursion) -> tuple[float, float, dict[str, floa
     return sign * (level + size), size, statistics
 
 
+def slow_statistics(statistics: dict[str, float], ambient_s: float) -> dict[str, float]:
+    """For the rule without a classifier. Under a minute of ambient proves less."""
+    trust = min(ambient_s / 60, 1) ** 0.5
+    return {
+        name: value * (trust if name.startswith("against") else 1)
+        for name, value in statistics.items()
+        if name != "leap_of_power"
+    }
+
+
 def _changes(series: np.ndarray, lag: int) -> np.ndarray:
     return np.abs(series[lag:] - series[:-lag])

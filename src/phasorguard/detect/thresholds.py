@@ -12,7 +12,6 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike, check_output
 from phasorguard.core.recording import Recording
 from phasorguard.core.seeds import choose_seed
-from phasorguard.core.windows import KINDS
 from phasorguard.core.workers import Progress, no_progress, ordered_map
 from phasorguard.detect.analyze import event_model
 from phasorguard.detect.calibration_scenes import (
@@ -23,7 +22,7 @@ from phasorguard.detect.calibration_scenes import (
     event_recordings,
     with_stiff_grid_events,
 )
-from phasorguard.detect.confirmation import Judge, Rule, logarithms, rules_of
+from phasorguard.detect.confirmation import RULES, SLOW_FREQUENCY, Judge, Rule, logarithms, rules_of
 from phasorguard.detect.history import History
 from phasorguard.detect.pipeline import Detector
 from phasorguard.detect.window_verdicts import WindowClassifier
@@ -35,7 +34,7 @@ _TAIL = 10
 _FALSE_WEIGHT, _SHRINKAGE = 5, 1e-3
 _HOPELESS = 0.02
 """The share of proposals that no evidence can sort out, and that must not steer the fit."""
-_SLACK_S = {"voltage": 1.0, "frequency": 2.5, "oscillation": 15.0}
+_SLACK_S = {"voltage": 1.0, "frequency": 2.5, SLOW_FREQUENCY: 2.5, "oscillation": 15.0}
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def calibrate(
     *,
     quiet: Iterable[PathLike] = (),
     hours: float = 120,
-    false_per_day: float = 0.6,
+    false_per_day: float = 0.8,
     seed: int | None = None,
     workers: int | None = None,
     progress: Progress = no_progress,
@@ -122,7 +121,7 @@ def calibrate(
             earlier.proposes,
             [one for one in simulated if one.kind == kind],
             [one for one in field if one.kind == kind != "voltage"],
-            false_per_day / len(KINDS) * hours_seen / 24,
+            false_per_day / len(RULES) * hours_seen / 24,
         )
         for kind, earlier in rules_of(model).items()
     }
@@ -173,4 +172,6 @@ def fit_rule(
     spread = float(np.median(highest[1:] - highest[0]) / np.log(2))
     threshold = highest[0] + spread * np.log(len(highest) / false_findings)
     threshold = max(threshold, scores[len(simulated) :].max(initial=-np.inf) + 2 * spread)
-    return Rule(proposes, dict(zip(names, weights.tolist(), strict=True)), round(threshold, 3))
+    return Rule(
+        proposes, dict(zip(names, weights.tolist(), strict=True)), round(float(threshold), 3)
+    )
