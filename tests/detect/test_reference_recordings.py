@@ -101,6 +101,7 @@ def test_a_blackout_in_rows_two_seconds_apart(reference):
         "12:33:24",
         7200,
     )
+    assert not findings.coverage.rejected
 
 
 def test_steps_of_an_exciter_and_a_brake(reference):

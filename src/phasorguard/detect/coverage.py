@@ -17,6 +17,7 @@ from phasorguard.prepare.voltage_changes import REASONS
 
 MOST_LISTED = 10_000
 """Of each kind of entry. Any more are only counted."""
+_DEAD_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Coverage:
         self.rejected: list[RejectedExcursion] = []
         self.rejected_count = 0
         self._unseen = {"voltage", "frequency"}
+        self._highest = np.zeros(len(self.pmus))
         self._blind, self._out, self._unsynchronised = _Spells(), _Spells(), _Spells()
 
     def add(self, segment: Segment) -> None:
@@ -86,7 +88,11 @@ class Coverage:
         self._unsynchronised.add_mask(segment.arrays["unsynchronised"], edges_s)
         for name, counts in segment.problems.items():
             self.problems[name] += counts
-        rejected = segment.changes[segment.changes.rejected > 0]
+        voltage, changes = segment.arrays["second_voltage"], segment.changes
+        self._highest = np.fmax(self._highest, np.fmax.reduce(voltage, axis=1))
+        # The noise on a dead bus is no excursion.
+        dead = changes.level < _DEAD_SHARE * self._highest[changes.pmu]
+        rejected = changes[(changes.rejected > 0) & ~dead]
         for frame in np.unique(rejected.frame).tolist():
             self.rejected_count += 1
             if len(self.rejected) < MOST_LISTED:
