@@ -178,3 +178,12 @@ def test_calibrating_writes_the_model_with_new_thresholds(tmp_path, command):
     assert not pg.analyze(recording, calibrated)
     change(recording, np.ones(4), voltage=-0.01 * ramp(recording, 30, 0.01))
     assert [one.severity for one in pg.analyze(recording, calibrated)] == ["minor"]
+
+
+@pytest.mark.parametrize("hertz", [0.06, 0.3])
+def test_a_wobble_before_a_trip_is_not_its_onset(make_recording, hertz):
+    def deviation(time_s):
+        return -0.008 * (time_s - 95).clip(0, 2) / 2 - hertz * np.tanh((time_s - 100).clip(0) / 3)
+
+    (trip,) = pg.analyze(make_recording(160, deviation_hz=deviation), seed=0)
+    assert trip.start_s == pytest.approx(100, abs=0.5)

@@ -14,6 +14,7 @@ from phasorguard.detect.frequency_size import (
     Excursion,
     connected_frequency,
     frequency_onset,
+    system_frequency,
 )
 from phasorguard.detect.frequency_slopes import (
     LASTING_SECONDS,
@@ -238,4 +239,11 @@ class FrequencyEvents:
         confidence = confidence or self.judge.confirm(
             SLOW_FREQUENCY, history, slow, excursion.start_s, ()
         )
-        return system.begin(_Event(excursion, confidence, False, second)) if confidence else []
+        if not confidence:
+            return []
+        # A proposal can come early, on a wobble before the event. What follows times it better.
+        ahead = sign * system_frequency(history, second, second + LASTING_SECONDS)
+        furthest = second + int(np.nan_to_num(ahead, nan=-np.inf).argmax())
+        if (later := frequency_onset(history, furthest, sign, members, earliest_s)) > start + 1:
+            excursion = Excursion(history, later, sign, members)
+        return system.begin(_Event(excursion, confidence, False, max(second, excursion.onset)))
