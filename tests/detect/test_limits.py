@@ -211,3 +211,22 @@ def test_a_limits_file_and_the_least_severity(tmp_path, command):
         (tmp_path / "f.toml").write_text(text)
         status, _, errors = command(*arguments, "--limits", tmp_path / "f.toml")
         assert status == 2 and cause in errors
+
+
+def test_regular_faults_are_no_oscillation(make_recording):
+    recording = make_recording(240)
+    for at_s in range(20, 220, 10):
+        recording["vm"][30 * at_s : 30 * at_s + 4] *= 0.6
+    assert [one.subtype for one in pg.analyze(recording, seed=0)] == ["fault"] * 20
+
+
+@pytest.mark.parametrize("at_s", range(100, 136, 5))
+def test_a_fault_does_not_add_to_the_size_of_an_oscillation(make_recording, at_s):
+    recording = make_recording(170)
+    time_s, since_s = recording.time_s[:, None], recording.time_s[:, None] - at_s
+    ringdown = 0.02 * np.exp(-0.5 * since_s.clip(0)) * np.sin(2 * np.pi * 0.75 * since_s.clip(0))
+    recording["vm"][:] *= 1 + 0.004 * np.sin(2 * np.pi * 0.8 * time_s) * (time_s > 50) + ringdown
+    recording["vm"][30 * at_s : 30 * at_s + 4] *= 0.6
+    oscillation, fault = pg.analyze(recording, seed=0)
+    assert oscillation.size["amplitude_voltage_percent"] == pytest.approx(0.4, rel=0.1)
+    assert (oscillation.severity, fault.subtype) == ("minor", "fault")

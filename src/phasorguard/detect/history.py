@@ -95,6 +95,10 @@ class History:
         self.dead, self.islanded = each_second(False), each_second(False)
         self.onsets_s: list[float] = []
         """Of the latest voltage and frequency events, whose ringdowns are no oscillations."""
+        self.faults_s: list[tuple[float, float]] = []
+        """The start and end of the latest brief faults, whose own frames are no swings."""
+        self.sudden_change_waits = False
+        """Whether the voltage has leapt so lately that its onset is not noted yet."""
         self.doubted_s = np.inf
         """The earliest onset, in this step, of an event that too few of several devices see."""
 
@@ -125,6 +129,9 @@ class History:
     def due(self, lag: int, done: int) -> range:
         """The seconds from `done` on that `lag` seconds of data follow, or all at the last step."""
         return range(done, max(self.newest.stop - lag * (not self.last_step), done))
+
+    def note_fault(self, start_s: float, end_s: float) -> None:
+        self.faults_s = [*self.faults_s[-200:], (start_s, end_s)]
 
     def note_onset(self, onset_s: float) -> None:
         self.onsets_s = [*self.onsets_s[-200:], onset_s]

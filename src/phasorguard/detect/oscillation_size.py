@@ -64,6 +64,8 @@ class Envelope:
     """The amplitude at which each row passes the limit."""
     nearest_hz: float = np.inf
     """The distance to the next line, which the window must be long enough to shut out."""
+    running: bool = False
+    """Whether the line was found before, so that it is no event's ringdown."""
 
     def __post_init__(self) -> None:
         swings, count = self.swings, self.swings.values.shape[1]
@@ -89,6 +91,8 @@ class Envelope:
     def counted(self) -> np.ndarray:
         """The points that give the size: all, unless the line outlives an event's ringdown."""
         clear = self.undisturbed(self.time_s, self.window_s)
+        if self.running and clear.sum() >= self.hold:
+            return clear
         if (
             clear.all()
             or not (after := self.own[:, clear & (np.arange(len(clear)) > clear.argmin())]).size

@@ -18,7 +18,7 @@ from phasorguard.detect.witnesses import witnesses
 SAME_FREQUENCY = 0.04
 MODEL_RANGE_HZ = (0.08, 6)
 """The classifier was shown no oscillation outside this range, and is not asked about one."""
-_AMBIENT_S, _FIRST_LOOK_S, _NEXT_LOOK_S = 30, 60, 30
+_AMBIENT_S, _FIRST_LOOK_S, _NEXT_LOOK_S, _ONSET_WAIT_S = 30, 60, 30, 10
 _NEW = 1.5
 _LIKELY_LOGIT, _MOST_TRACKS, _LEADING_TRACES = 1.5, 16, 12
 
@@ -71,15 +71,16 @@ class Oscillations:
         for line in self._spectra.step(limit, self.judge.proposes("oscillation")):
             self._follow(line)
         self._listen_to_model(windows)
+        wait_s = _ONSET_WAIT_S * history.sudden_change_waits
         for one in list(self._running):
             due_s = one.looked_s + max(_NEXT_LOOK_S, 2 / one.oscillation.frequency_hz)
-            if (history.last_step or now_s >= due_s) and not self._goes_on(one, limit):
+            if (history.last_step or now_s >= due_s + wait_s) and not self._goes_on(one, limit):
                 self._running.remove(one)
                 closed.append(one.finding)
                 self._ended = [*self._ended[-20:], one.finding]
         for track in sorted(self._tracks, key=_weight, reverse=True):
             over = history.last_step or now_s - track.last_s >= REJOIN_S
-            if over or now_s - track.looked_s >= _FIRST_LOOK_S:
+            if over or now_s - track.looked_s >= _FIRST_LOOK_S + wait_s:
                 closed += self._look(track, limit)
             if over:
                 self._tracks.remove(track)
@@ -208,7 +209,7 @@ class Oscillations:
         lines = [line for line, _ in swings.lines(earlier.leading, hertz / 1.4, hertz * 1.4)]
         hertz = next((line for line in lines if _same(line, one.finding)), hertz)
         later = Envelope(
-            swings, hertz, earlier.leading, limit, self._nearest_hz(hertz, lines)
+            swings, hertz, earlier.leading, limit, self._nearest_hz(hertz, lines), running=True
         ).measure()
         if not (
             later and later.end_s > one.finding.end_s and _same(later.frequency_hz, one.finding)

@@ -19,6 +19,7 @@ _SWINGS_S = 3
 """A swing that passes the limit this soon after the last belongs to the same event."""
 _NEXT_FAULT_S = 0.7
 """Dips that begin closer together are one fault that strikes again."""
+_BRIEF_FAULT_S = 0.5
 _ENERGISED = 9
 """A voltage that rises tenfold was that of a dead bus."""
 
@@ -55,6 +56,7 @@ class RapidVoltageLimit:
                 self._begin(waiting)
             self._swinging_until = max(frame + clock.frames(_SWINGS_S, 2), self._swinging_until)
             self._waiting = waiting[waiting.frame > frame]
+        history.sudden_change_waits = bool(self._waiting.abrupt.any())
         if until > self._swinging_until or history.last_step:
             return closed + self._close(until)
         self._follow_swings(until)
@@ -107,6 +109,8 @@ class RapidVoltageLimit:
         self._swinging_until = self._over + clock.frames(_SWINGS_S, 2)
         self._measured_until = onset + found.change.shape[1]
         history.note_onset(start_s)
+        if finding.subtype == "fault" and finding.end_s - start_s <= _BRIEF_FAULT_S:
+            history.note_fault(start_s, finding.end_s)
 
     def _is_interruption(self, onset: int, gone: np.ndarray) -> bool:
         """Hardly any voltage is left for a second, or for less while no current feeds a fault."""

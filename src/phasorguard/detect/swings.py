@@ -32,6 +32,10 @@ class Swings:
         values = history.live(series, first, series.end)
         self.level = median(values[..., :: max(values.shape[-1] // 50, 1)])
         self.values = (values - self.level[..., None]).reshape(-1, values.shape[-1])
+        for fault_s in history.faults_s:
+            begins, ends = (max(at_s * self.rate_hz - first, 0) for at_s in fault_s)
+            if ends:
+                self.values[:, max(int(begins) - 1, 0) : int(ends) + 2] = np.nan
         self.start_s, self.floor = first / self.rate_hz, resolution_of(self.level).ravel()
         self.patchy = np.isnan(self.values.sum(axis=1))
         self.bridged = self.values.copy() if self.patchy.any() else self.values
