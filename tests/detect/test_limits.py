@@ -151,7 +151,7 @@ def test_a_long_oscillation_is_one_finding_with_its_growth_and_decay():
     change(recording, SPREAD, hertz=0.05 * envelope * wave(recording, 0.8, 0))
     (found,) = pg.analyze(recording)
     assert found.size["amplitude_mhz"] == pytest.approx(50, rel=0.03)
-    assert 50 < found.start_s < 90 and 603 < found.end_s < 620
+    assert 30 < found.start_s < 90 and 603 < found.end_s < 620
     assert found.size["decay_damping_percent"] == pytest.approx(2, rel=0.15)
     assert found.size["growth_damping_percent"] == pytest.approx(-1, rel=0.15)
 

@@ -9,6 +9,7 @@ from large_events import background, change, ramp, random_case
 
 import phasorguard as pg
 from phasorguard.detect.change_point import onset_of
+from phasorguard.detect.confirmation import Rule
 from phasorguard.detect.history import Rolling
 from phasorguard.detect.pipeline import Detector
 from phasorguard.detect.thresholds import Proposal, fit_rule
@@ -145,7 +146,7 @@ def test_a_calibrated_threshold_gives_the_rate_asked_for():
     rng = np.random.default_rng(0)
     false = [Proposal("voltage", 0, {"logit": x}) for x in rng.exponential(size=4000)]
     real = [Proposal("voltage", 0, {"logit": x}, True) for x in rng.normal(12, 2, 200)]
-    rule = fit_rule(3, false + real, [], false_findings=0.5)
+    rule = fit_rule(Rule(3, {}, 0), false + real, [], false_findings=0.5)
     assert rule.threshold / rule.weights["logit"] == pytest.approx(np.log(4000 / 0.5), rel=0.15)
 
 

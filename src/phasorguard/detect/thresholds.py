@@ -31,6 +31,7 @@ from phasorguard.io.read import files_of, read
 
 _TAIL = 10
 """So many of the highest false scores give the slope of their distribution's tail."""
+_FEWEST_PROPOSALS = 3
 _FALSE_WEIGHT, _SHRINKAGE = 5, 1e-3
 _HOPELESS = 0.02
 """The share of proposals that no evidence can sort out, and that must not steer the fit."""
@@ -118,7 +119,7 @@ def calibrate(
     field = [one for file in files for one in proposals_in(read(file), model)]
     rules = {
         kind: fit_rule(
-            earlier.proposes,
+            earlier,
             [one for one in simulated if one.kind == kind],
             [one for one in field if one.kind == kind != "voltage"],
             false_per_day / len(RULES) * hours_seen / 24,
@@ -146,15 +147,30 @@ def _simulated_proposals(model: EventModel, seed: int, number: int) -> tuple[lis
 
 
 def fit_rule(
-    proposes: float, simulated: list[Proposal], field: list[Proposal], false_findings: float
+    earlier: Rule, simulated: list[Proposal], field: list[Proposal], false_findings: float
 ) -> Rule:
-    """Weigh the evidence by logistic regression, and set the threshold at which the simulated
-    ambient data is expected to give `false_findings`. No field proposal may come near it."""
-    real = np.array([one.real for one in (*simulated, *field)], bool)
-    if min(real.sum(), len(simulated) - real.sum()) < 3:
+    """Weigh the evidence, and set the threshold at which the simulated ambient data is expected to
+    give `false_findings`. No field proposal may come near it.
+
+    With too few true events to learn from, the earlier weights stay.
+    """
+    false = [one for one in simulated if not one.real]
+    if len(false) < _FEWEST_PROPOSALS:
         raise InputError("too few events were proposed to calibrate on: give more hours")
-    names = list(simulated[0].evidence)
-    x = np.array([[one.evidence[name] for name in names] for one in (*simulated, *field)])
+    rule = earlier
+    if len(simulated) - len(false) >= _FEWEST_PROPOSALS:
+        rule = replace(earlier, weights=_fitted_weights([*simulated, *field]))
+    highest = np.sort([rule.score(one.evidence) for one in false])[-_TAIL:]
+    spread = float(np.median(highest[1:] - highest[0]) / np.log(2))
+    threshold = highest[0] + spread * np.log(len(highest) / false_findings)
+    threshold = max([threshold, *(rule.score(one.evidence) + 2 * spread for one in field)])
+    return replace(rule, threshold=round(float(threshold), 3))
+
+
+def _fitted_weights(proposals: list[Proposal]) -> dict[str, float]:
+    """By logistic regression."""
+    real, names = np.array([one.real for one in proposals]), list(proposals[0].evidence)
+    x = np.array([[one.evidence[name] for name in names] for one in proposals])
     weight = np.where(real, 1, _FALSE_WEIGHT) / real.sum()
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
@@ -167,11 +183,4 @@ def fit_rule(
     # More of any evidence never counts against an event.
     bounds = [(None, None)] + [(0, None)] * len(names)
     weights = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x[1:].round(3)
-    scores = x @ weights
-    highest = np.sort(scores[: len(simulated)][~real[: len(simulated)]])[-_TAIL:]
-    spread = float(np.median(highest[1:] - highest[0]) / np.log(2))
-    threshold = highest[0] + spread * np.log(len(highest) / false_findings)
-    threshold = max(threshold, scores[len(simulated) :].max(initial=-np.inf) + 2 * spread)
-    return Rule(
-        proposes, dict(zip(names, weights.tolist(), strict=True)), round(float(threshold), 3)
-    )
+    return dict(zip(names, weights.tolist(), strict=True))
