@@ -24,7 +24,7 @@ def test_sets(count, seed):
 
     paper, rng, few = fresh(0, PAPER, count), np.random.default_rng(seed), count // 20
     yield "The paper's protocol", paper
-    some = paper[: 4 * few]
+    some = paper[: 2 * few]
     wrong = damaged(some.x, value_range(paper.x[:12_000]), *PAPER_LEVELS[-1], rng)
     yield "The paper's, with noise 0.02 and 20 % replaced", replace(some, x=wrong)
     some = paper[: few // 2]

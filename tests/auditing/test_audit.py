@@ -179,4 +179,5 @@ def test_the_stability_model_holds_within_one_percent(tmp_path, command, page_te
         row["tve"]: row["strict"]["unstable_called_stable"]["value"]
         for row in json.loads(out)["curve"]
     }
-    assert status == 0 and missed[0.01] < 0.01 < missed[0.1]
+    assert status == 0 and missed[0.01] < 0.01 and missed[0.03] < 0.01
+    assert json.loads(out)["curve"][-1]["strict"]["unstable_uncertain"]["value"] > 0.5

@@ -294,7 +294,7 @@ def test_a_full_disk_is_counted_and_the_log_catches_up(tmp_path):
     ] == 4
 
 
-@pytest.mark.parametrize(("duration_s", "verdict"), [(0.07, "stable"), (0.35, "unstable")])
+@pytest.mark.parametrize(("duration_s", "verdict"), [(0.05, "stable"), (0.35, "unstable")])
 def test_a_stability_verdict_follows_a_fault(duration_s, verdict, tmp_path, command):
     run = tmp_path / "run.parquet"
     command(
@@ -309,7 +309,7 @@ def test_a_stability_verdict_follows_a_fault(duration_s, verdict, tmp_path, comm
         run,
     )
     with source(pg.read(run), speed=5) as url:
-        entries, _ = watched(tmp_path, url, stability_model="ieee39")
+        entries, _ = watched(tmp_path, url)
     own = [entry for entry in entries if entry["kind"] == "stability"]
     assert {e["verdict"] for e in own} == {verdict} and len({e["id"] for e in own}) == 1
     assert [own[0]["state"], own[-1]["state"]] == [

@@ -41,7 +41,7 @@ def test_only_measurements_are_read_and_empty_cells_are_lost(table):
     lost = table.select(MAGNITUDES, ANGLES).with_columns(pl.col("^v._t._(3|16|27)$") * None)
     assert ((pg.assess(lost)["p_stable"] > 0.5) == table["stable"]).mean() > 0.98
     empty = pg.assess(table.head(1).with_columns(pl.col("^v._t.*$") * None)).row(0)
-    assert empty == (0, None, "uncertain", "not enough data", 3, 3)
+    assert empty == (0, None, "uncertain", "not enough data", 3, 10)
 
 
 def test_input_unlike_the_training_data_is_uncertain(table):
@@ -71,6 +71,26 @@ def test_input_unlike_the_training_data_is_uncertain(table):
 def test_a_wrong_table_names_the_cause(table, change, message):
     with pytest.raises(pg.InputError, match=message):
         pg.assess(change(table))
+
+
+def test_a_missing_moment_or_zeroed_angles_get_no_verdict(table):
+    for change in (pl.col("^.*_t3_.*$") * None, pl.col("^va_t2.*$") * None, ANGLES * 0):
+        assert set(pg.assess(table.with_columns(change))["verdict"]) == {"uncertain"}
+
+
+def test_stable_holds_for_ten_seconds_after_a_redispatch_and_strict_only_withholds():
+    protocol = pg.Protocol((0.8, 1.1), (0.05, 0.3), True, dispatch_spread=0.3, inertia_spread=0.2)
+    table = pg.simulate_stability(IEEE39, 800, protocol=protocol, seconds=10, seed=8).collect()
+    found, strict = pg.assess(table), pg.assess(table, strict=True)
+    assert found.filter(table["stable"] == 0, verdict="stable").height == 0
+    assert (found["verdict"] == "stable").sum() > (strict["verdict"] == "stable").sum() > 0
+    assert set(strict["verdict"].filter(strict["verdict"] != found["verdict"])) == {"uncertain"}
+    assert strict["p_stable"].equals(found["p_stable"])
+
+
+def test_a_header_with_spaces_names_the_same_columns(table):
+    spaced = table.rename(lambda name: name.replace("_", " ").upper())
+    assert pg.read_cases(spaced).columns == pg.read_cases(table).columns
 
 
 def test_training_on_a_foreign_table(tmp_path, command):

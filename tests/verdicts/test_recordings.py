@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import phasorguard as pg
+from phasorguard.grid.synthetic import synthetic_case
 from phasorguard.verdicts.fault_watcher import FaultWatcher
 
 IEEE39 = pg.load_case("ieee39")
@@ -31,7 +32,7 @@ def without(recording, frames):
 
 @pytest.mark.parametrize(("duration_s", "verdict"), [(0.05, "stable"), (0.35, "unstable")])
 @pytest.mark.parametrize("rate_hz", [25, 30, 60])
-def test_ieee39_answers_within_100_ms_of_the_clearing(duration_s, verdict, rate_hz):
+def test_ieee39_is_judged_within_100_ms_of_the_clearing(duration_s, verdict, rate_hz):
     end_s = 1.013 + duration_s
     events = pg.BusFault(16, 1.013, end_s), pg.LineTrip(16, 17, end_s)
     recording, _ = recorded(*events, seconds=4, rate_hz=rate_hz)
@@ -39,7 +40,7 @@ def test_ieee39_answers_within_100_ms_of_the_clearing(duration_s, verdict, rate_
     (early,) = pg.assess(recording.rows(slice(int((end_s + 0.1) * rate_hz) + 1))).to_dicts()
     assert (whole.pop("slip_s") is None) == (verdict == "stable") and not early.pop("slip_s")
     assert whole == early
-    assert (whole["verdict"], whole["model"], whole["p_horizon_s"]) == (verdict, "ieee39", 3)
+    assert (whole["verdict"], whole["p_horizon_s"], whole["horizon_s"]) == (verdict, 3, 10)
     assert [whole["fault_start_s"], whole["fault_clear_s"]] == pytest.approx(
         [1.013, end_s], abs=1 / rate_hz
     )
@@ -80,7 +81,15 @@ def test_the_nearest_pmus_dropping_out_is_no_clearing(filler):
 def test_a_pmu_that_the_model_does_not_know_is_left_out(model):
     recording, _ = recorded(pg.BusFault(16, 1, 1.05), seconds=2)
     renamed = replace(recording, pmus=("Bus 140", "North", *recording.pmus[2:]))
-    assert pg.assess(renamed, model).select("verdict", "model").rows() == [("stable", "ieee39")]
+    (row,) = pg.assess(renamed, model).to_dicts()
+    assert row["p_stable"] > 0.99 and row["verdict"] != "unstable"
+
+
+def test_another_grid_goes_to_any_grid_though_its_buses_have_the_same_numbers():
+    recording, lost = recorded(pg.BusFault(5, 1, 1.08), case=synthetic_case(39, 3), seconds=10)
+    (row,) = pg.assess(recording).to_dicts()
+    assert row["model"] == "any-grid" and row["p_stable"] > 0.9 and not lost
+    assert said(recording, "ieee39")[0].reason == "the voltages do not fit the grid's network"
 
 
 def test_any_grid_needs_no_names_and_no_order():

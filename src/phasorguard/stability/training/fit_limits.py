@@ -17,6 +17,8 @@ from phasorguard.stability.table import Cases
 
 _WITHHELD = 0.006
 """The share of calibration cases that each test may refuse."""
+_WITHHELD_RECORDED = 0.08
+"""For the machines' two tests on frames, where filters and moving rotors blur other dynamics."""
 _MOST_CASES = 10_000
 
 
@@ -75,6 +77,10 @@ def fit_limits(check: FitCheck, cases: Cases, rng: np.random.Generator) -> list[
             parts = np.array_split(voltage, -(-len(voltage) // 1024))
             size = np.concatenate([check.reference.misfit(part).size for part in parts])
             limit = np.quantile(np.nan_to_num(size), 1 - _WITHHELD, axis=0)
+            if recorded[rows[0]]:
+                limit[3:5] = np.quantile(
+                    np.nan_to_num(size[:, 3:5]), 1 - _WITHHELD_RECORDED, axis=0
+                )
             # The equations' last test is a yes or no, and must not be waived.
             limit[-1] = min(limit[-1], 0.5)
         limits.append(limit.round(6).tolist())

@@ -19,7 +19,7 @@ from phasorguard.stability.training.corruption import DAMAGED, Corruption
 from phasorguard.stability.training.precision import full_precision
 
 MISSED_UNDER_ATTACK = 5e-4
-_BATCH = 512
+_BATCH, _STEP_SIZES = 512, (1.5, 1.0)
 _TVE_SHARES = (0.1, 0.7, 0.2)
 _UNSTABLE_WEIGHT = 4.0
 """The threshold lies far out among the unstable cases, so the network must be sharpest there."""
@@ -57,18 +57,20 @@ class GuardLoss:
             logits = self.assessor.second_opinion(z, present, encoding.moves(anchor))
             return logits.gather(1, opinion)[:, 0]
 
-        # One step from a random start, through the encoding's slope: the errors are that small.
         with full_precision():
             z, present, anchor = encoding(x)
-            start = (torch.rand_like(x) - 0.5).requires_grad_()
-            nudged = encoding.nudged(z, present, anchor, self.error.offset(x, start, tve))
-        (slope,) = torch.autograd.grad(logit(*nudged).sum(), start)
-        towards = 1 - 2 * holds[:, None].float()
+        # With one step, a long training learns to mislead that step and resists nothing else.
+        change, towards = torch.rand_like(x) - 0.5, 1 - 2 * holds[:, None].float()
+        for size in _STEP_SIZES:
+            with full_precision():
+                offset = self.error.offset(x, change.requires_grad_(), tve)
+                nudged = encoding.nudged(z, present, anchor, offset)
+            (slope,) = torch.autograd.grad(logit(*nudged).sum(), change)
+            change = self.error.in_disc(change.detach() + size * towards * self.error.along(slope))
         # Short of the full error, the attack says less about the class than the case itself does.
         reach = (torch.where(holds[:, None], 1.2, 3) * torch.rand_like(towards)).clamp(max=1)
         with full_precision():
-            change = towards * reach * self.error.along(slope)
-            z, _, anchor = encoding(self.error.moved(x, change, tve))
+            z, _, anchor = encoding(self.error.moved(x, reach * change, tve))
         weight = torch.where(holds, 1, _UNSTABLE_WEIGHT)
         return binary_cross_entropy_with_logits(logit(z, anchor), holds.float(), weight)
 

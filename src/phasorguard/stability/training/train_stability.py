@@ -42,6 +42,7 @@ from phasorguard.stability.training.train_any_grid import train_any_grid
 _SMALL_CORE = {"width": 32, "depth": 2}
 _LARGE_CORES = {"transformer": {"width": 32, "depth": 1, "heads": 2}}
 """For the same time, wide layers ahead of a small network learn more than a deep one does."""
+_MOST_GUARD_STEPS = 3500
 _REDUCTS, _ROUGH_SET_CASES = 6, 6000
 
 
@@ -131,7 +132,9 @@ def train_on(
     epochs, most_steps = (7, 60_000) if large else (50, 2000)
     steps = steps or int(np.clip(epochs * total // batch, 400, most_steps))
     loss = AssessorLoss(assessor.to(best_device()), corpus.training, batch)
-    guard_steps = (steps if large else 2 * steps // 3) if assessor.guard else 0
+    guard_steps = (
+        (min(steps, _MOST_GUARD_STEPS) if large else 2 * steps // 3) if assessor.guard else 0
+    )
 
     def stage(module: torch.nn.Module, loss: Any, count: int, name: str, before: int) -> None:
         with mixed_precision() if large else full_precision():
