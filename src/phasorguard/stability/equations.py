@@ -100,7 +100,7 @@ class GridEquations:
         size = np.full((len(voltage), len(self.reasons)), np.nan)
         worst = np.zeros(len(voltage), int)
         whole = np.isfinite(voltage).all(axis=1)
-        needed = min(len(self.sources) + _SPARE_PMUS, int(0.8 * len(self.measured)))
+        needed = min(len(self.sources) + _SPARE_PMUS, len(self.measured))
         for rows in alike(whole):
             if len(pmus := np.flatnonzero(whole[rows[0]])) >= needed:
                 fleet = _Fleet(self, np.array(self.measured)[pmus])
