@@ -20,7 +20,7 @@ import phasorguard as pg
 
 ROOT = Path(__file__).parents[1]
 TIMED = """
-import json, resource, sys, time
+import json, sys, time
 began = time.perf_counter()
 import phasorguard as pg
 recording, model = pg.read(sys.argv[1]), pg.load_model("events")
@@ -31,7 +31,6 @@ print(json.dumps({
     "call": time.perf_counter() - wall,
     "call, processor time": time.process_time() - processor,
     "with imports and reading": time.perf_counter() - began,
-    "peak MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     "findings": len(findings),
 }))
 """
