@@ -10,7 +10,7 @@ demo: $(VENV)/base-installed
 	$(BIN)/phasorguard demo --out demo
 
 test: $(VENV)/dev-installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile --durations 25
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .

@@ -169,3 +169,10 @@ def page_text(request):
             return tab.inner_text("body")
 
     return read
+
+
+def pytest_configure():
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        # Numba's cache is not safe for two writers, and idle threads would spin on a busy core.
+        cache = Path(__file__).parent / "__pycache__" / worker
+        os.environ |= {"NUMBA_CACHE_DIR": str(cache), "OMP_NUM_THREADS": "1"}
