@@ -156,7 +156,7 @@ def open_tab(connect_browser):
 
 @pytest.fixture
 def page_text(request):
-    """The text of a page without scripts, once it has been seen to fit A4 and a phone."""
+    """The text of a page without scripts, once it has been seen to fit A4, a phone and a desktop."""
 
     def read(path):
         with request.getfixturevalue("connect_browser")() as browser:
@@ -166,6 +166,9 @@ def page_text(request):
                 tab.emulate_media(media=media)
                 tab.set_viewport_size({"width": width, "height": 900})
                 assert tab.evaluate("document.documentElement.scrollWidth") <= width
+            tab.set_viewport_size({"width": 1400, "height": 900})
+            widths = "tables => tables.map(one => one.offsetWidth - one.parentNode.clientWidth)"
+            assert max(tab.locator("table").evaluate_all(widths)) <= 1
             return tab.inner_text("body")
 
     return read

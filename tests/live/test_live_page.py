@@ -141,6 +141,20 @@ def test_acknowledging_is_logged_and_only_this_page_can(live):
     assert (last["state"], last["kind"]) == ("acknowledged", "voltage")
 
 
+def test_the_header_shows_lost_pmus_and_then_an_unstable_grid(make_recording, open_tab, tmp_path):
+    made, view = make_recording(30, 8), view_of(tmp_path)
+    made.values[300:, 1:] = np.nan
+    for first in range(0, 900, 150):
+        view.handler.take([made.rows(slice(first, first + 150))])
+    with closing(view.handler.journal), page.serving(view, "127.0.0.1", 0) as address:
+        tab = open_tab(address)
+        expect(tab.locator("#status")).to_contain_text("7 of 8 PMUs")
+        expect(tab.locator("#status")).to_contain_text("DEGRADED")
+        view.handler.condition("verdict", **UNSTABLE)
+        expect(tab.locator("#status")).to_contain_text("UNSTABLE within 10 s")
+        tab.close()
+
+
 def test_a_phone_in_the_dark(live):
     tab = live.tab
     tab.set_viewport_size({"width": 390, "height": 800})
