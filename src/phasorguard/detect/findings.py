@@ -178,14 +178,14 @@ class Findings(Sequence[Finding]):
         blank = dict.fromkeys(("subtype", "severity", "confidence", "past_limit"))
         rows = [record | one.to_row() for one in (*self, *self.tampering)] + [
             record | one.to_dict() | blank | {"start_utc": self.recording.timestamp(one.start_s)}
-            for one in others
+            for one in sorted(others, key=lambda one: one.start_s)
         ]
         return [
             {
                 name: "; ".join(cell) if isinstance(cell, list) else cell
                 for name, cell in row.items()
             }
-            for row in sorted(rows, key=lambda row: row["start_s"])
+            for row in rows
         ]
 
     def to_dict(self) -> dict[str, Any]:
