@@ -47,10 +47,8 @@ JOBS = {
         "pd.read_csv('{n}.csv').to_parquet('out.parquet')",
     ),
     "read": Job(*MINUTES, "", "pg.read('{n}.csv')", "pd.read_csv('{n}.csv')"),
-    "analyze": Job(*MINUTES, "analyze {n}.csv", "pg.analyze('{n}.csv')", "event_network({n})"),
-    "analyze Parquet": Job(
-        *MINUTES, "analyze {n}.parquet", "pg.analyze('{n}.parquet')", "event_network({n})"
-    ),
+    "analyze": Job(*MINUTES, "analyze {n}.csv", "pg.analyze('{n}.csv')"),
+    "analyze Parquet": Job(*MINUTES, "analyze {n}.parquet", "pg.analyze('{n}.parquet')"),
     "analyze --report": Job(
         *MINUTES,
         "analyze {n}.parquet --report out.html",
@@ -65,7 +63,6 @@ JOBS = {
         *MINUTES,
         "monitor {url} --once --no-page --log out",
         "pg.monitor('{url}', once=True, page=None, log='out')",
-        "event_network({n})",
     ),
     "dataset": Job(
         *MINUTES,
@@ -179,6 +176,7 @@ def row(name, job, size, cold):
         line = filled(job.command).format(url=source(size) if "{url}" in job.command else "")
         return measured(["-m", "phasorguard", *line.split()], **variables)[:2]
 
+    Path("out.parquet").unlink(missing_ok=True)
     first_s = command_s = command_mb = plain_s = None
     if job.command:
         if cold:

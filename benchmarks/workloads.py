@@ -52,12 +52,6 @@ def pandas_quality(path):
     return table.isna().sum(), (table.diff() == 0).sum()
 
 
-def event_network(minutes):
-    """The model alone, on every core, on as many windows as the recording has."""
-    model, traces = pg.load_model("events"), np.random.default_rng(0).random((2, 41, 4, 360), "f")
-    list(ordered_map(lambda _: model.judge(traces, traces), range((60 * minutes - 11) // 2)))
-
-
 def stability_network(cases):
     model = pg.load_model("ieee39")
     x = np.random.default_rng(0).random((256, len(model.columns)), "f")

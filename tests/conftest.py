@@ -156,7 +156,7 @@ def open_tab(connect_browser):
 
 @pytest.fixture
 def page_text(request):
-    """The text of a page without scripts, once it has been seen to fit A4, a phone and a desktop."""
+    """The text of a page without scripts, which must fit A4, a phone and a desktop."""
 
     def read(path):
         with request.getfixturevalue("connect_browser")() as browser:

@@ -231,7 +231,9 @@ def test_an_export_keeps_names_as_text_and_never_replaces_an_input(story, tmp_pa
     for name in ("analyze", "convert"):
         assert "also an input" in command(name, tmp_path, "--out", tmp_path / "a.parquet")[2]
     assert command("analyze", tmp_path / "a.parquet", "--out", tmp_path / "f.csv")[0] == 0
-    assert pl.read_csv(tmp_path / "f.csv")["pmus"][1:].str.starts_with("'=").all()
+    assert (
+        pl.read_csv(tmp_path / "f.csv").drop_nulls("severity")["pmus"].str.starts_with("'=").all()
+    )
 
 
 def test_a_large_file_with_a_title_reads_as_a_small_one(make_recording, tmp_path, monkeypatch):
