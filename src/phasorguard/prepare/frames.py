@@ -18,13 +18,6 @@ CHANNEL_MEMORY_S = 10
 Quantities = dict[str, np.ndarray]
 
 
-def sound_frames(recording: Recording, rows: slice) -> tuple[Quantities, dict[str, np.ndarray]]:
-    """Each quantity as (PMUs, frames), without flagged, frozen or dropped frames; and which those
-    were."""
-    raw, marks = even_frames(recording, rows)
-    return raw, drop_unsound(raw, marks, recording, rows)
-
-
 def even_frames(recording: Recording, rows: slice) -> tuple[Quantities, dict[str, np.ndarray]]:
     """Each quantity as (PMUs, frames), NaN where flagged or absent; and the status word's marks.
 
