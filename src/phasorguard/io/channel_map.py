@@ -11,7 +11,7 @@ from phasorguard.core.errors import InputError
 from phasorguard.core.files import PathLike
 from phasorguard.core.recording import QUANTITIES
 from phasorguard.io.frame_times import FASTEST_HZ
-from phasorguard.io.phases import LINE_TO_LINE
+from phasorguard.io.phase_labels import LINE_TO_LINE
 from phasorguard.io.series import RECTANGULAR, Channel
 from phasorguard.io.text import check_encoding
 from phasorguard.io.zones import zone_named

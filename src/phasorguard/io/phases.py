@@ -9,22 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phasorguard.io.phase_labels import (
+    BETWEEN_PHASES,
+    LINE_TO_LINE,
+    NEGATIVE,
+    PHASES,
+    POSITIVE,
+    ZERO,
+    phase_label,
+)
 from phasorguard.io.series import Series, keys_of
 
-LINE_TO_LINE = "line to line"
-POSITIVE, NEGATIVE, ZERO = "+", "-", "z"
-_PHASES = [("a", "b", "c"), ("r", "y", "b"), ("r", "s", "t"), ("l1", "l2", "l3")]
-_BETWEEN_PHASES = [
-    ("ab", "bc", "ca"),
-    ("ry", "yb", "br"),
-    ("rs", "st", "tr"),
-    ("l12", "l23", "l31"),
-]
-_SPELLINGS = dict.fromkeys(("p", "pos", "positive", "ps", "seq"), POSITIVE)
-_SPELLINGS |= dict.fromkeys(("n", "neg", "negative", "neutral"), NEGATIVE) | {
-    "zero": ZERO,
-    "ln": "",
-}
 _TURN = np.exp(2j * np.pi / 3)
 _FEWEST_FRAMES = 8
 """That must agree before the numbers are held against a name."""
@@ -74,18 +69,6 @@ def positive_sequence(magnitudes: np.ndarray, angles: np.ndarray, turns: np.ndar
     return (magnitudes * np.exp(1j * np.radians(angles)) * operators).mean(axis=1)
 
 
-def _label(phase: str) -> tuple[str, str]:
-    """A phase in one spelling, and a circuit's number: in VB2 the 2 tells phasors apart."""
-    if not phase:
-        return "", ""
-    phase = re.sub(r"[\s_]|(?<=.)-", "", phase.lower())
-    phase = re.sub(r"^([abcrsty]|l[123])[neg]$", r"\1", re.sub(r"^(l\d)l", r"\1", phase))
-    number = ""
-    if numbered := re.fullmatch(r"([abcpnz+-])(\d)", phase):
-        phase, number = numbered[1], numbered[2].replace("1", "")
-    return _SPELLINGS.get(phase, phase), number
-
-
 @dataclass
 class Reduction:
     """One voltage and one current for each circuit, from channels whose values are a sample in kV,
@@ -119,7 +102,7 @@ class Reduction:
     def _groups(self) -> dict[tuple[str, str, str, int], _Group]:
         groups: dict[tuple[str, str, str, int], _Group] = defaultdict(lambda: defaultdict(_Phasor))
         for row, (pmu, circuit, quantity, phase, copy) in enumerate(keys_of(self.series)):
-            label, number = _label(phase)
+            label, number = phase_label(phase)
             if number:
                 one = self.series[row]
                 self.series[row] = replace(one, circuit=f"{one.circuit} {number}".strip())
@@ -142,7 +125,7 @@ class Reduction:
                 alike[device, name[: found.start()], name[found.end() :]][found[0].lower()] = name
         for (device, before, after), names in alike.items():
             letters = {label for label in names if label.isalpha()} or set(names)
-            triple = next((t for t in (*_PHASES[:3], "123") if letters == set(t)), None)
+            triple = next((t for t in (*PHASES[:3], "123") if letters == set(t)), None)
             if not triple:
                 continue
             sets = [named[device, names[label]] for label in triple]
@@ -232,7 +215,7 @@ class Reduction:
             return
         if kind == "v" and group.keys() == {"12", "23", "31"}:
             group = {f"l{label}": one for label, one in group.items()}
-        if kind == "v" and group.keys() >= set(_PHASES[-1]):
+        if kind == "v" and group.keys() >= set(PHASES[-1]):
             self._digits[device] = "phases"
         named = self._named_set(group)
         numbered = self._numbered_sets(device, kind, group)
@@ -250,7 +233,7 @@ class Reduction:
             self._combine(device, kind, phasors, False, number)
         for label, one in group.items():
             alone = len(group) == 1 and not numbered and not re.fullmatch(r"\d\d|[02-9]", label)
-            between = label == "ll" or any(label in triple for triple in _BETWEEN_PHASES)
+            between = label == "ll" or any(label in triple for triple in BETWEEN_PHASES)
             if not (named and between):
                 self._take(one, "" if alone else label.lstrip("#").upper(), label * between)
 
@@ -308,9 +291,9 @@ class Reduction:
 
     def _named_set(self, group: _Group) -> tuple[list[_Phasor], bool] | None:
         """Takes three phases out of the group, and says whether they are from line to line."""
-        for triple in (*_PHASES, *_BETWEEN_PHASES):
+        for triple in (*PHASES, *BETWEEN_PHASES):
             if group.keys() >= set(triple):
-                return [group.pop(label) for label in triple], triple in _BETWEEN_PHASES
+                return [group.pop(label) for label in triple], triple in BETWEEN_PHASES
         return None
 
     def _numbered_sets(

@@ -12,7 +12,7 @@ from phasorguard.io.c37118.configuration import Configuration, Station
 from phasorguard.io.c37118.data import Data
 from phasorguard.io.channel_map import ChannelMap
 from phasorguard.io.names import from_phasor_name
-from phasorguard.io.phases import NEGATIVE, POSITIVE, ZERO
+from phasorguard.io.phase_labels import NEGATIVE, POSITIVE, ZERO
 from phasorguard.io.series import Channel, Series
 from phasorguard.io.wiring import Wiring, nominal_of
 
