@@ -177,13 +177,15 @@ def test_acknowledgements_outlast_a_restart_but_not_a_worsening(tmp_path, monkey
         assert len(journal.index.alarms) <= 20 and not journal.index.is_whole
 
 
-def test_a_restart_keeps_the_address_when_the_usual_port_is_busy(tmp_path, monkeypatch):
+def test_a_restart_keeps_the_address_when_the_usual_port_is_busy(tmp_path, monkeypatch, open_tab):
     view, addresses = view_of(tmp_path), set()
     with closing(view.handler.journal), socket.create_server(("127.0.0.1", 0)) as busy:
         monkeypatch.setattr(page, "USUAL_PORT", busy.getsockname()[1])
         for _ in range(2):
             with page.serving(view, "127.0.0.1", None) as address:
                 addresses.add(address)
+                with open_tab(next(iter(addresses))) as tab:
+                    expect(tab.locator("#status")).not_to_be_empty()
     assert len(addresses) == 1
 
 
